@@ -1,0 +1,1 @@
+"""Readers and writers: bytes to `ir.Program` and back."""

@@ -1,0 +1,1 @@
+"""What Python users write: `@kernel`, `@function` and traced control flow."""

@@ -1,0 +1,1 @@
+"""Runs plans: requests, the interpreter, work queues, batching and observers."""

@@ -1,0 +1,29 @@
+"""Fixtures for all tests: the two tiers, the two event loops and the reference data."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+import uvloop
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no reference data in ../shared")
+
+
+@pytest.fixture(params=["never", "always"])
+def tier(request, monkeypatch):
+    """Makes each `Runtime()` and child process interpret, or compile."""
+    monkeypatch.setenv("ASYNCRT_COMPILE", request.param)
+    return request.param
+
+
+@pytest.fixture(params=[asyncio.new_event_loop, uvloop.new_event_loop], ids=["asyncio", "uvloop"])
+def run(request):
+    """Runs a coroutine to its end, on each kind of loop."""
+    with asyncio.Runner(loop_factory=request.param) as runner:
+        yield runner.run
