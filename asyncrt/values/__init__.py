@@ -1,0 +1,1 @@
+"""What flows through a program: async values, chains, errors and tensors."""
