@@ -1,0 +1,58 @@
+"""All that a dialect needs to declare kernels, beyond asyncrt's public names."""
+
+from asyncrt import ir
+from asyncrt.registry.bindings import (
+    Binding,
+    Branch,
+    Callee,
+    Compute,
+    Constant,
+    Control,
+    Loop,
+    Policy,
+    Site,
+    Suspend,
+    Suspension,
+    Template,
+    total_size,
+)
+from asyncrt.registry.kernels import (
+    Kernel,
+    all_kernels,
+    declare,
+    declare_linked,
+    find_kernel,
+    register,
+    unknown_kernel,
+)
+from asyncrt.registry.value_types import ValueType, declare_type, find_type
+from asyncrt.values import dtypes, limits
+
+__all__ = [
+    "Binding",
+    "Branch",
+    "Callee",
+    "Compute",
+    "Constant",
+    "Control",
+    "Kernel",
+    "Loop",
+    "Policy",
+    "Site",
+    "Suspend",
+    "Suspension",
+    "Template",
+    "ValueType",
+    "all_kernels",
+    "declare",
+    "declare_linked",
+    "declare_type",
+    "dtypes",
+    "find_kernel",
+    "find_type",
+    "ir",
+    "limits",
+    "register",
+    "total_size",
+    "unknown_kernel",
+]
