@@ -25,10 +25,19 @@ from asyncrt.registry.kernels import (
     register,
     unknown_kernel,
 )
+from asyncrt.registry.syntax import (
+    PLAIN,
+    Operand,
+    OpParser,
+    Syntax,
+    attribute_pairs,
+    parenthesized_operands,
+)
 from asyncrt.registry.value_types import ValueType, declare_type, find_type
 from asyncrt.values import dtypes, limits
 
 __all__ = [
+    "PLAIN",
     "Binding",
     "Branch",
     "Callee",
@@ -37,13 +46,17 @@ __all__ = [
     "Control",
     "Kernel",
     "Loop",
+    "OpParser",
+    "Operand",
     "Policy",
     "Site",
     "Suspend",
     "Suspension",
+    "Syntax",
     "Template",
     "ValueType",
     "all_kernels",
+    "attribute_pairs",
     "declare",
     "declare_linked",
     "declare_type",
@@ -52,6 +65,7 @@ __all__ = [
     "find_type",
     "ir",
     "limits",
+    "parenthesized_operands",
     "register",
     "total_size",
     "unknown_kernel",
