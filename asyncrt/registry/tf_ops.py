@@ -1,0 +1,187 @@
+"""The table of TensorFlow ops that run on NumPy.
+
+An op is declared as TensorFlow's own `REGISTER_OP` would have it, above its *binder*:
+
+    @tf_op("LeakyRelu", "features: T -> activations: T", T=FLOATS, fresh=True)
+    def leaky_relu(site: Site, *, alpha: float = 0.2) -> Body:
+        return lambda x: np.where(x > 0, x, x * alpha)
+
+The binder runs once, when the op is linked, and returns what each request calls with the operands.
+Its keyword-only parameters are the op's attributes, with TensorFlow's defaults. Attributes that the
+signature names (`T`, `N`) are accepted without being parameters. A type arrives as a `DType`, a
+list as a tuple, a string as `str`, a shape as a tuple or None, and a tensor as an array.
+
+A binder refuses an attribute's value by raising `ValueError`, and a body refuses its operands in
+the same way. Operands and results are NumPy arrays or NumPy scalars, never Python values, so a
+string, resource or variant scalar is an object array of rank 0. Several results, or a list of any
+length, are returned as one flat sequence.
+"""
+
+import importlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+
+from asyncrt.registry.bindings import Constant, total_size
+from asyncrt.registry.kernels import load_dialect
+from asyncrt.values.dtypes import BY_NAME, DType
+
+Body: TypeAlias = Callable[..., Any]
+Binder: TypeAlias = Callable[..., Body | Constant]
+_Binder = TypeVar("_Binder", bound=Binder)
+
+# What an op does besides computing its results:
+#   "handle"  gives the handle of a resource, creating it if need be
+#   "reads"   reads the resources that its operands refer to
+#   "writes"  may change them too
+#   "random"  gives other results each time, and can be dropped if they are unused
+#   "effect"  does something else that must not be dropped, such as printing
+State: TypeAlias = Literal["handle", "reads", "writes", "random", "effect"]
+
+
+class Argument(NamedTuple):
+    """An input or output: `x: T`, `x: int32`, N of one type `x: N*T`, or a typed list `x: *Ts`."""
+
+    name: str
+    type: str  # a dtype's name, or the attribute that holds the dtype or the list of them
+    count: str | None = None  # for a list, the attribute that gives its length
+
+    def length(self, attributes: Mapping[str, Any]) -> int:
+        if self.count is None:
+            return 1
+        value = attributes[self.count]
+        return value if isinstance(value, int) else len(value)
+
+    def dtypes(self, attributes: Mapping[str, Any]) -> list[DType | None]:
+        """The dtype of each tensor, or None where the attribute that gives it is left out."""
+        if self.count == self.type:
+            return list(attributes[self.type])
+        return [BY_NAME.get(self.type) or attributes.get(self.type)] * self.length(attributes)
+
+
+class TfOp(NamedTuple):
+    name: str
+    inputs: tuple[Argument, ...]
+    outputs: tuple[Argument, ...]
+    bind: Binder
+    parameters: tuple[str, ...]  # the attributes that the binder takes
+    defaults: Mapping[str, Any]  # for those of them that a file may leave out
+    hints: frozenset[str]  # attributes that cannot change the results, such as `use_cudnn_on_gpu`
+    allowed: Mapping[str, Collection[str]]  # the names of the dtypes that a type attribute may be
+    state: State | None
+    fresh: bool  # as `Compute.fresh`
+    work: Callable[..., float] | None  # as `Compute.work`; None if the size does not matter
+    shapes_only: bool  # the results depend on the operands' shapes and not on their elements
+    # The inputs whose values, beside all shapes, decide the results' shapes. None if only running
+    # the op can tell, as for Where or a variable's read.
+    shaped_by: tuple[str, ...] | None
+
+    @property
+    def pure(self) -> bool:
+        return self.state is None
+
+    @property
+    def family(self) -> str:
+        return self.bind.__module__.rpartition(".")[2]
+
+    @property
+    def attribute_names(self) -> set[str]:
+        """Every attribute that the op accepts."""
+        names = {*self.parameters, *self.hints}
+        for argument in (*self.inputs, *self.outputs):
+            names.update(filter(None, (argument.type, argument.count)))
+        return names - (BY_NAME.keys() - set(self.parameters))
+
+    def output_positions(self, attributes: Mapping[str, Any]) -> dict[str, range]:
+        """Which results each output stands for. `attributes` need only give the lists' lengths."""
+        return dict(_positions(self.outputs, {**self.defaults, **attributes}))
+
+    def input_positions(self, attributes: Mapping[str, Any]) -> dict[str, range]:
+        """Which operands each input stands for."""
+        return dict(_positions(self.inputs, {**self.defaults, **attributes}))
+
+
+def _positions(
+    arguments: tuple[Argument, ...], attributes: Mapping[str, Any]
+) -> Iterator[tuple[str, range]]:
+    start = 0
+    for argument in arguments:
+        stop = start + argument.length(attributes)
+        yield argument.name, range(start, stop)
+        start = stop
+
+
+def _parse_arguments(text: str) -> tuple[Argument, ...]:
+    arguments = []
+    for entry in filter(None, text.replace(" ", "").split(",")):
+        name, _, kind = entry.partition(":")
+        count, star, type_ = kind.rpartition("*")
+        arguments.append(Argument(name, type_, (count or type_) if star else None))
+    return tuple(arguments)
+
+
+_ops: dict[str, TfOp] = {}
+_families: list[str] = []
+
+
+def tf_op(
+    name: str,
+    signature: str,
+    *,
+    state: State | None = None,
+    fresh: bool = False,
+    work: Callable[..., float] | None = total_size,
+    shapes_only: bool = False,
+    shaped_by: str | None = "",
+    hints: str = "",
+    **allowed: Collection[str],
+) -> Callable[[_Binder], _Binder]:
+    """Declare an op by its binder, with `TfOp`'s fields. Lists of names are separated by spaces.
+
+    Any other keyword, such as `T=FLOATS`, limits that type attribute to the dtypes named.
+    """
+
+    def decorate(bind: _Binder) -> _Binder:
+        if name in _ops:
+            raise ValueError(f"the TensorFlow op {name} is declared twice")
+        inputs, outputs = map(_parse_arguments, signature.split("->"))
+        code = bind.__code__
+        _ops[name] = TfOp(
+            name,
+            inputs,
+            outputs,
+            bind,
+            code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount],
+            bind.__kwdefaults__ or {},
+            frozenset(hints.split()),
+            allowed,
+            state,
+            fresh,
+            work,
+            shapes_only,
+            None if shaped_by is None else tuple(shaped_by.split()),
+        )
+        return bind
+
+    return decorate
+
+
+def add_families(*modules: str) -> None:
+    """Name modules that declare ops. A look-up imports them in turn, until it finds its op."""
+    _families.extend(modules)
+
+
+def find_op(name: str) -> TfOp | None:
+    """Return the op called `name`, which has no `tf.` in front."""
+    if name not in _ops:
+        load_dialect("tf")
+        for module in _families:
+            importlib.import_module(module)
+            if name in _ops:
+                break
+    return _ops.get(name)
+
+
+def all_ops() -> dict[str, TfOp]:
+    """Import every family, and return every op by name."""
+    find_op("")
+    return dict(_ops)

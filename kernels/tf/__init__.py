@@ -1,0 +1,10 @@
+"""TensorFlow's ops on NumPy, a module for each family. `executeop` finds them in the op table."""
+
+from asyncrt.registry.tf_ops import add_families
+
+# The commonest come first, since a look-up imports them in this order until it finds its op.
+_FAMILIES = (
+    "graph",
+)
+
+add_families(*(f"{__name__}.{family}" for family in _FAMILIES))

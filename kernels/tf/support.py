@@ -1,0 +1,93 @@
+"""What the families share: sets of dtypes, ways to build a body, and checks on operands."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from asyncrt.registry import Site, dtypes
+from asyncrt.registry.tf_ops import Body
+
+Tensor: TypeAlias = Any  # a NumPy array or NumPy scalar
+DType: TypeAlias = dtypes.DType
+
+FLOAT32 = dtypes.BY_NAME["float32"]
+INT32 = dtypes.BY_NAME["int32"]
+INT64 = dtypes.BY_NAME["int64"]
+
+FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
+COMPLEX = frozenset({"complex64", "complex128"})
+SIGNED = frozenset({"int8", "int16", "int32", "int64"})
+UNSIGNED = frozenset({"uint8", "uint16", "uint32", "uint64"})
+INDICES = frozenset({"int32", "int64"})
+INTEGERS = SIGNED | UNSIGNED
+INEXACT = FLOATS | COMPLEX
+REALS = FLOATS | INTEGERS
+NUMBERS = REALS | COMPLEX
+
+# Below this many elements, a new buffer costs less than finding out whether an old one will do.
+IN_PLACE_SIZE = 4096
+
+
+def staged(site: Site, prepare: Callable[..., Body], *positions: int) -> Body:
+    """Split an op in two: `prepare(*operands at positions)` returns the body for all operands.
+
+    Those operands are axes, shapes and the like. Where they are constants, as they nearly always
+    are, `prepare` runs once and only its body is left. A bad constant still fails at run time,
+    because the op may stand in a branch that is never taken.
+    """
+    if all(position in site.constants for position in positions):
+        try:
+            return prepare(*(site.constants[position] for position in positions))
+        except ValueError:
+            pass
+    return lambda *operands: prepare(*[operands[position] for position in positions])(*operands)
+
+
+def boxed(value: object) -> Tensor:
+    """A scalar tensor that holds a Python object: bytes, a resource or a variant."""
+    box = np.empty((), object)
+    box[()] = value
+    return box
+
+
+def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Tensor:
+    """A new tensor of zeros, or of empty strings."""
+    return np.full(shape, b"", object) if dtype.hasobject else np.zeros(shape, dtype)
+
+
+def scalar(tensor: Tensor, what: str) -> Any:
+    """The Python value of a tensor that must have rank 0."""
+    if tensor.ndim:
+        raise ValueError(f"{what} must be a scalar, but has shape {list(tensor.shape)}")
+    return tensor.item()
+
+
+def vector(tensor: Tensor, what: str) -> list[Any]:
+    """The Python values of a tensor that must have rank 1."""
+    if tensor.ndim != 1:
+        raise ValueError(f"{what} must be a vector, but has shape {list(tensor.shape)}")
+    values: list[Any] = tensor.tolist()
+    return values
+
+
+def check_indices(indices: Tensor, limit: int, what: str = "indices") -> None:
+    """Refuse an index outside `[0, limit)`: NumPy would count a negative one from the end."""
+    if not indices.size:
+        return
+    if indices.size <= 32:
+        values = indices.ravel().tolist()
+        low, high = min(values), max(values)
+    else:
+        low, high = indices.min(), indices.max()
+    if low < 0 or high >= limit:
+        place = np.argwhere((indices < 0) | (indices >= limit))[0].tolist()
+        where = f"[{','.join(map(str, place))}]" if place else ""
+        raise ValueError(f"{what}{where} = {indices[tuple(place)]} is not in [0, {limit})")
+
+
+def one_of(attribute: str, value: object, *supported: object) -> None:
+    """Refuse an attribute's value unless it is among those `supported`."""
+    if value not in supported:
+        choices = ", ".join(map(repr, supported))
+        raise ValueError(f"{attribute} = {value!r} is not supported; it can be {choices}")
