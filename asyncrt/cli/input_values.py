@@ -1,0 +1,116 @@
+"""Reading one value from a literal or a file. Nothing is ever unpickled or evaluated."""
+
+import ast
+import contextlib
+import json
+import math
+import os
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from asyncrt.values.errors import ProgramError
+from asyncrt.values.limits import CONSTANT_SIZE, FILE_SIZE
+
+_SUFFIXES = {".json", ".npy", ".npz", ".pb"}
+
+
+class Archive(NamedTuple):
+    """The arrays of an .npz file."""
+
+    file: str
+    arrays: dict[str, Any]
+
+    def choose(self, name: str) -> Any:
+        """Return the array called `name`, or the only one."""
+        if name in self.arrays:
+            return self.arrays[name]
+        if len(self.arrays) == 1:
+            return next(iter(self.arrays.values()))
+        held = ", ".join(self.arrays) or "none"
+        raise ProgramError(f"no array is named {name!r}; the file has {held}", self.file)
+
+
+def names_file(text: str) -> bool:
+    return os.path.exists(text) and not os.path.isdir(text)
+
+
+def read_value(text: str) -> Any:
+    """Read `text` as a literal, else as the name of a file, else as itself."""
+    for parse in (json.loads, ast.literal_eval, float):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(text.strip())
+    if names_file(text) or Path(text).suffix.lower() in _SUFFIXES:
+        return _read_file(text)
+    if text.lstrip().startswith(("[", "{", '"')):
+        return _parse_json(text, "--input")
+    return text
+
+
+def _read_file(file: str) -> Any:
+    suffix = Path(file).suffix.lower()
+    try:
+        with open(file, "rb") as stream:
+            FILE_SIZE.check(os.fstat(stream.fileno()).st_size, "the file")
+            if suffix == ".npy":
+                return _read_array(stream)
+            if suffix == ".npz":
+                return Archive(file, _read_arrays(stream))
+            if suffix == ".json":
+                return _parse_json(stream.read(), file)
+            return _read_tensor_proto(stream.read())
+    except ProgramError as error:
+        error.file = file
+        raise
+    except ValueError as error:
+        raise ProgramError(f"not a valid {suffix} file: {error}", file) from error
+
+
+def _parse_json(source: str | bytes, file: str) -> Any:
+    try:
+        return json.loads(source)
+    except json.JSONDecodeError as error:
+        line = error.doc.split("\n")[error.lineno - 1].rstrip("\r")
+        message = f"not valid JSON: {error.msg}"
+        raise ProgramError(message, file, error.lineno, error.colno, line) from error
+    except RecursionError:
+        raise ProgramError("the JSON is nested too deeply", file) from None
+
+
+def _read_array(stream: IO[bytes]) -> Any:
+    from numpy.lib import format as npy
+
+    # NumPy allocates whatever the header asks for, so look at that first.
+    is_first_version = npy.read_magic(stream) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    if dtype.hasobject:
+        raise ProgramError("an array of objects needs unpickling; save strings as dtype S or U")
+    CONSTANT_SIZE.check(math.prod(shape) * dtype.itemsize, "the array")
+    stream.seek(0)
+    return npy.read_array(stream, allow_pickle=False)
+
+
+def _read_arrays(stream: IO[bytes]) -> dict[str, Any]:
+    import zipfile
+    import zlib
+
+    arrays = {}
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            FILE_SIZE.check(sum(entry.file_size for entry in archive.infolist()), "its content")
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    arrays[name.removesuffix(".npy")] = _read_array(member)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(error) from error
+    return arrays
+
+
+def _read_tensor_proto(data: bytes) -> Any:
+    from asyncrt.values.tensor import FallbackTensor
+
+    try:
+        return FallbackTensor.from_proto(data).numpy()
+    except ProgramError as error:
+        hint = "a file not named .json, .npy or .npz is read as a TensorProto"
+        raise ProgramError(f"{error.message} ({hint})") from error

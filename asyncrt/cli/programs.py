@@ -1,0 +1,129 @@
+"""The options that say which program to read, and which of the user's kernels it needs."""
+
+import argparse
+import importlib
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from asyncrt.cli.errors import UsageError, describe_exception
+from asyncrt.formats import files
+from asyncrt.ir import Function, Program
+from asyncrt.values.errors import ProgramError
+from asyncrt.values.limits import FILE_SIZE
+
+STANDARD_INPUT = "<stdin>"
+
+
+def add_program_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the positional `program`, and the options for reading it."""
+    parser.add_argument(
+        "program",
+        nargs="?",
+        default="-",
+        metavar="PROGRAM",
+        help="an .mlir, .bef, .pb or .pbtxt file, or a SavedModel folder (default: standard input)",
+    )
+    add_loading_options(parser)
+
+
+def add_loading_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `read_program` needs, for a command with its own positional."""
+    group = parser.add_argument_group("reading the program")
+    group.add_argument(
+        "--kernels",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="import a module or a .py file that declares kernels; repeatable",
+    )
+    group.add_argument(
+        "--tags", type=comma_separated, action="extend", metavar="A,B", help="a SavedModel's tags"
+    )
+    group.add_argument(
+        "--fallback", choices=["tensorflow"], help="run ops that lack a kernel on TensorFlow"
+    )
+    for option, role in (("--feed", "input"), ("--fetch", "output")):
+        group.add_argument(
+            option,
+            type=_named_tensor,
+            action="append",
+            metavar="[NAME=]TENSOR",
+            help=f"an {role} of a frozen graph, such as x=node:0; repeatable",
+        )
+
+
+def comma_separated(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _named_tensor(text: str) -> tuple[str, str]:
+    name, named, tensor = text.partition("=")
+    return (name, tensor) if named else (text.removesuffix(":0"), text)
+
+
+def read_program(args: argparse.Namespace, path: str | None = None) -> Program:
+    """Import the `--kernels` modules, then read `path`, by default `args.program`."""
+    for module in args.kernels:
+        import_user_module(module)
+    path = args.program if path is None else path
+    if path == "-":
+        return files.read_bytes(_read_standard_input(), STANDARD_INPUT)
+    return files.read_program(
+        path,
+        tags=args.tags,
+        inputs=args.feed and dict(args.feed),
+        outputs=args.fetch and dict(args.fetch),
+        fallback=args.fallback,
+    )
+
+
+def _read_standard_input() -> bytes:
+    if sys.stdin.isatty():
+        raise UsageError("name a program, or pipe one to standard input")
+    data = bytearray()
+    while chunk := sys.stdin.buffer.read(1 << 20):
+        data += chunk
+        if len(data) > FILE_SIZE.value:
+            raise ProgramError(FILE_SIZE.refusal("the program"), STANDARD_INPUT)
+    return bytes(data)
+
+
+def import_user_module(name: str) -> ModuleType:
+    """Import a module by its name, the current folder included, or by the path of its file.
+
+    Either way it is importable by name afterwards, so that worker processes can find its kernels.
+    """
+    path = Path(name)
+    is_file = path.suffix == ".py"
+    if is_file and not path.is_file():
+        raise UsageError(f"cannot import {name}: no such file")
+    folder = str(path.resolve().parent) if is_file else os.getcwd()
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+    try:
+        module = importlib.import_module(path.stem if is_file else name)
+    except Exception as error:
+        raise UsageError(f"cannot import {name}: {_import_failure(error)}") from error
+    if is_file and not (module.__file__ and path.samefile(module.__file__)):
+        raise UsageError(f"cannot import {name}: another module is named {path.stem!r}; rename it")
+    return module
+
+
+def _import_failure(error: Exception) -> str:
+    import traceback
+
+    frames = traceback.extract_tb(error.__traceback__)
+    modules = [frame for frame in frames if frame.name == "<module>"]
+    where = f" ({modules[0].filename}:{modules[0].lineno})" if modules else ""
+    return describe_exception(error) + where
+
+
+def find_function(program: Program, name: str) -> Function:
+    """Return the function `name`, or refuse it with the names that the program has."""
+    for function in program.functions:
+        if function.name == name:
+            return function
+    names = ", ".join(repr(function.name) for function in program.functions) or "none"
+    raise ProgramError(f"no function is named {name!r}; the program has {names}", program.file)

@@ -1,0 +1,110 @@
+"""The event loop, the devices and the `Runtime` of a command that executes a program."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import contextlib
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import asyncrt
+from asyncrt.cli.errors import UsageError
+from asyncrt.cli.programs import import_user_module
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_T = TypeVar("_T")
+
+
+def run_loop(main: Coroutine[Any, Any, _T]) -> _T:
+    """Run `main` to its end, on uvloop where it exists. Ctrl-C cancels it."""
+    if sys.platform == "win32":
+        return asyncio.run(main)
+    import uvloop
+
+    return uvloop.run(main)
+
+
+class _Device(NamedTuple):
+    name: str
+    target: int | str  # a number of processes, or the address of a Dask scheduler
+
+
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        type=_parse_device,
+        action="append",
+        default=[],
+        metavar="NAME=TARGET",
+        help="where a named device runs: processes:N, or Dask at tcp://HOST:PORT; repeatable",
+    )
+
+
+def _parse_device(text: str) -> _Device:
+    name, _, target = text.partition("=")
+    kind, _, count = target.partition(":")
+    if name and kind == "processes" and count.isdecimal() and int(count) > 0:
+        return _Device(name, int(count))
+    if name and target.startswith(("tcp://", "tls://")):
+        return _Device(name, target)
+    raise argparse.ArgumentTypeError(f"{text!r} is not NAME=processes:N or NAME=tcp://HOST:PORT")
+
+
+@contextlib.asynccontextmanager
+async def open_runtime(args: argparse.Namespace, **options: Any) -> AsyncIterator[asyncrt.Runtime]:
+    """Give a `Runtime(**options)` with the `--device` devices, and close them all afterwards."""
+    async with contextlib.AsyncExitStack() as stack:
+        devices: dict[str, Any] = {}
+        for name, target in args.device:
+            if name in devices:
+                raise UsageError(f"--device names {name!r} twice")
+            if isinstance(target, int):
+                devices[name] = await stack.enter_async_context(_processes(target, args.kernels))
+            else:
+                devices[name] = await stack.enter_async_context(_dask_client(target))
+        yield await stack.enter_async_context(asyncrt.Runtime(devices=devices, **options))
+
+
+@contextlib.asynccontextmanager
+async def _processes(count: int, modules: list[str]) -> AsyncIterator[Executor]:
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    # Forking is unsafe once threads run.
+    context = multiprocessing.get_context("spawn")
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(count, context, _start_worker, (modules,))
+    try:
+        yield pool
+    finally:
+        # Shutting down waits for running kernels, and by now any such kernel has been abandoned.
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(modules: list[str]) -> None:
+    import signal
+
+    # A terminal sends Ctrl-C to the workers too, but stopping them is the parent's job.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for module in modules:
+        import_user_module(module)
+
+
+@contextlib.asynccontextmanager
+async def _dask_client(address: str) -> AsyncIterator[Any]:
+    try:
+        import distributed
+    except ImportError:
+        raise UsageError(f"{address} needs Dask: pip install 'asyncrt[dask]'") from None
+    try:
+        client = await distributed.Client(address, asynchronous=True, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot reach the Dask scheduler at {address}: {error}") from error
+    async with client:
+        yield client
