@@ -65,6 +65,7 @@ DTYPES = (
     DType("uint4", 30, "ui4", 1, "uint4"),
     DType("int2", 31, "i2", 1, "int2"),
     DType("uint2", 32, "ui2", 1, "uint2"),
+    DType("float4_e2m1fn", 33, "f4E2M1FN", 1, "float4_e2m1fn"),
 )
 BY_NAME = {dtype.name: dtype for dtype in DTYPES}
 BY_NUMBER = {dtype.number: dtype for dtype in DTYPES}
