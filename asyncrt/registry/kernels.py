@@ -75,18 +75,19 @@ def declare(
     cost: int = 1,
     syntax: Syntax | None = None,
     blocking: bool = False,
+    work: Callable[..., float] | None = None,
     template: Template | None = None,
 ) -> Callable[[_Body], _Body]:
     """Declare a built-in kernel by its `Compute` body, which gets `attributes` as keywords."""
 
     def decorate(body: _Body) -> _Body:
-        shared = Compute(body, blocking=blocking, template=template)
+        shared = Compute(body, blocking=blocking, work=work, template=template)
 
         def bind(site: Site) -> Compute:
             if not attributes:
                 return shared
             keywords = {key: site.attributes[key].plain() for key in attributes}
-            return Compute(functools.partial(body, **keywords), blocking=blocking)
+            return Compute(functools.partial(body, **keywords), blocking=blocking, work=work)
 
         bind.__doc__ = body.__doc__
         declare_linked(name, signature, attributes=attributes, cost=cost, syntax=syntax)(bind)
