@@ -44,6 +44,14 @@ def staged(site: Site, prepare: Callable[..., Body], *positions: int) -> Body:
     return lambda *operands: prepare(*[operands[position] for position in positions])(*operands)
 
 
+def dtype_of(storage: np.dtype[Any]) -> DType:
+    """The dtype that NumPy's `storage` holds. Objects count as strings."""
+    name = "string" if storage.hasobject else storage.name
+    if name not in dtypes.BY_NAME:
+        raise ValueError(f"TensorFlow has no dtype {name}")
+    return dtypes.BY_NAME[name]
+
+
 def boxed(value: object) -> Tensor:
     """A scalar tensor that holds a Python object: bytes, a resource or a variant."""
     box = np.empty((), object)

@@ -1,0 +1,180 @@
+"""From an op of the table and its attributes to a binding, with the checks that all ops share."""
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from contextvars import Context
+from typing import Any
+
+import numpy as np
+
+from asyncrt.registry import Compute, Constant, Site, Template, dtypes, ir
+from asyncrt.registry.tf_ops import Argument, Body, TfOp
+from asyncrt_kernels.tf.support import DType, Tensor, dtype_of
+
+# TensorFlow overflows and divides by zero in silence. NumPy keeps that choice in the context.
+QUIET = Context()
+QUIET.run(np.seterr, all="ignore")
+
+_KINDS = {
+    bool: "a bool",
+    int: "an integer",
+    float: "a float",
+    str: "a string",
+    tuple: "a list",
+    DType: "a type",
+}
+
+
+def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Constant:
+    """Bind `op`, whose attributes are plain values. Raises `ValueError` to refuse them."""
+    _check_attributes(op, attributes)
+    attributes = {**op.defaults, **attributes}
+    _check_count("operands", op.inputs, _count_tensors(site.operand_types), attributes)
+    _check_count("results", op.outputs, _count_tensors(site.result_types), attributes)
+    inputs = [argument for argument in op.inputs for _ in range(argument.length(attributes))]
+
+    template = None
+    if inferred := _types_to_infer(op, inputs, attributes):
+        body = _bind_by_dtype(op, site, attributes, inferred)
+    else:
+        bound = _bind(op, site, attributes)
+        if isinstance(bound, Constant):
+            return bound
+        expected = [dtype for argument in op.inputs for dtype in argument.dtypes(attributes)]
+        body, template = _guard_dtypes(bound, expected, site)
+    return Compute(
+        body,
+        work=op.work or _no_work,
+        template=template,
+        context=QUIET,
+        pure=op.pure,
+        fresh=op.fresh,
+        effect=op.state in ("writes", "effect"),
+        label=f"tf.{op.name}",
+    )
+
+
+def _no_work(*operands: Tensor) -> float:
+    return 0
+
+
+def _count_tensors(types: Sequence[str]) -> int:
+    return len(types) - types.count(ir.CHAIN_TYPE)
+
+
+def _check_attributes(op: TfOp, attributes: Mapping[str, Any]) -> None:
+    known = op.attribute_names
+    kinds = {name: type(default) for name, default in op.defaults.items()}
+    for argument in (*op.inputs, *op.outputs):
+        kinds[argument.type] = DType
+        if argument.count is not None:
+            kinds[argument.count] = tuple if argument.count == argument.type else int
+    for name, value in attributes.items():
+        if name not in known:
+            listed = ", ".join(sorted(known)) or "none"
+            raise ValueError(f"unknown attribute {name!r}; its attributes are: {listed}")
+        kind = kinds.get(name)
+        fits = type(value) is kind or (kind, type(value)) in ((float, int), (tuple, type(None)))
+        if kind in _KINDS and not fits:
+            raise ValueError(f"the attribute {name!r} must be {_KINDS[kind]}")
+    for name, allowed in op.allowed.items():
+        given = attributes.get(name, ())
+        for dtype in [given] if isinstance(given, DType) else given:
+            if dtype.name not in allowed:
+                listed = ", ".join(sorted(allowed))
+                raise ValueError(f"{name} = {dtype.name} is not supported; it can be {listed}")
+
+
+def _check_count(
+    what: str, arguments: Sequence[Argument], count: int, attributes: Mapping[str, Any]
+) -> None:
+    for argument in arguments:
+        if argument.count is not None and argument.count not in attributes:
+            raise ValueError(f"the attribute {argument.count!r} is missing")
+    expected = sum(argument.length(attributes) for argument in arguments)
+    if count != expected or any(argument.length(attributes) < 0 for argument in arguments):
+        raise ValueError(f"the number of {what} must be {expected}, not {count}")
+
+
+def _types_to_infer(
+    op: TfOp, inputs: Sequence[Argument], attributes: Mapping[str, Any]
+) -> dict[str, int]:
+    """The type attributes that are left out and do matter, each with an operand that shows it."""
+    first: dict[str, int] = {}
+    inferred = {}
+    for position, argument in enumerate(inputs):
+        name = argument.type
+        if name not in attributes and name not in dtypes.BY_NAME:
+            if name in first or name in op.parameters:
+                inferred[name] = first.get(name, position)
+            first.setdefault(name, position)
+    return inferred
+
+
+def _bind_by_dtype(
+    op: TfOp, site: Site, attributes: Mapping[str, Any], inferred: Mapping[str, int]
+) -> Body:
+    """Take the missing types from each call's operands, as eager TensorFlow does."""
+
+    @functools.cache
+    def specialize(*found: np.dtype[Any]) -> Body:
+        types = dict(zip(inferred, map(dtype_of, found), strict=True))
+        binding = link_op(op, site, {**attributes, **types})
+        assert isinstance(binding, Compute)
+        return binding.body
+
+    _require_parameters(op, {*attributes, *inferred})
+    positions = tuple(inferred.values())
+    return lambda *operands: specialize(*[operands[i].dtype for i in positions])(*operands)
+
+
+def _require_parameters(op: TfOp, given: Collection[str]) -> None:
+    for name in op.parameters:
+        if name not in given:
+            raise ValueError(f"the attribute {name!r} is missing")
+
+
+def _bind(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Body | Constant:
+    _require_parameters(op, attributes)
+    try:
+        body = op.bind(site, **{name: attributes[name] for name in op.parameters})
+    except (TypeError, AttributeError, IndexError, OverflowError) as error:
+        raise ValueError(f"an attribute is of the wrong kind ({error})") from error
+    listed = any(output.count for output in op.outputs)
+    if listed and _count_tensors(site.result_types) == 1 and not isinstance(body, Constant):
+        return lambda *operands: body(*operands)[0]
+    return body
+
+
+def _guard_dtypes(
+    body: Body, types: Sequence[DType | None], site: Site
+) -> tuple[Body, Template | None]:
+    """Refuse operands of other dtypes than the op declares, where NumPy would promote them.
+
+    Compiled code makes the check in line, and calls `body` itself.
+    """
+    expected = {
+        position: dtype.numpy
+        for position, dtype in enumerate(types)
+        if dtype is not None
+        and not (position in site.constants and site.constants[position].dtype == dtype.numpy)
+    }
+    if not expected:
+        return body, None
+    pairs = tuple(expected.items())
+
+    def guarded(*operands: Tensor) -> Any:
+        for position, dtype in pairs:
+            if operands[position].dtype != dtype:
+                actual, declared = dtype_of(operands[position].dtype), types[position]
+                assert declared is not None
+                raise ValueError(f"operand {position} is {actual.name}, not {declared.name}")
+        return body(*operands)
+
+    if _count_tensors(site.result_types) != 1:
+        return guarded, None
+    checks = " and ".join(f"{{{position}}}.dtype is {{t{position}}}" for position in expected)
+    operands = ", ".join(f"{{{position}}}" for position in range(len(types)))
+    helpers = {f"t{position}": dtype for position, dtype in pairs}
+    expression = f"({{body}} if {checks} else {{guarded}})({operands})"
+    return guarded, Template(expression, {**helpers, "body": body, "guarded": guarded})

@@ -1,0 +1,1 @@
+"""Generators of calls for the differential test, a module for each family of ops."""
