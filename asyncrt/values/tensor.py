@@ -111,13 +111,13 @@ def as_array(value: Any) -> NDArray[Any]:
 
 def _as_strings(value: Any) -> NDArray[np.object_]:
     # Start again from `value`: NumPy's own string types drop trailing zero bytes.
-    array: NDArray[np.object_] = np.asarray(value, object)
+    array: NDArray[np.object_] = np.asarray(value, np.object_)
     items = array.ravel().tolist()
     if all(type(item) is bytes for item in items):
         return array
-    if array is value and array.ndim == 0 and not isinstance(items[0], str | bytes):
+    if isinstance(value, np.ndarray) and not value.ndim and not isinstance(items[0], str | bytes):
         return array  # a resource or a variant
-    return np.array([_as_bytes(item) for item in items], object).reshape(array.shape)
+    return np.array([_as_bytes(item) for item in items], np.object_).reshape(array.shape)
 
 
 def _as_bytes(item: object) -> bytes:

@@ -1,0 +1,141 @@
+"""What a SavedModel and a frozen graph have in common, and the passes that make it a program."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from asyncrt import ir
+from asyncrt.formats.tensorflow.attributes import shape_dims
+from asyncrt.formats.tensorflow.builder import Folder, type_attribute
+from asyncrt.formats.tensorflow.checkpoint import Checkpoint
+from asyncrt.formats.tensorflow.definitions import Cut, Tensor
+from asyncrt.formats.tensorflow.emit import Emitter
+from asyncrt.formats.tensorflow.graph import Graph, Handle, Node
+from asyncrt.formats.tensorflow.library import Library
+from asyncrt.formats.tensorflow.prune import prune
+from asyncrt.formats.tensorflow.specialize import Specializer
+from asyncrt.formats.tensorflow.state import VARIABLE, ModelState
+from asyncrt.formats.tensorflow.weights import WeightFolder
+from asyncrt.values.dtypes import BY_NAME, DType
+from asyncrt.values.errors import ProgramError
+
+SET_UP_FUNCTION = "_tfrt_resource_init"
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+# Up to this version of GraphDef, a placeholder's empty shape meant any shape.
+_LAST_WITHOUT_SCALAR_PLACEHOLDERS = 21
+
+
+class Port(NamedTuple):
+    """An input or an output of a signature."""
+
+    name: str
+    tensor: Tensor
+    dtype: DType
+    shape: tuple[int, ...] | None
+
+
+class Signature(NamedTuple):
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+
+
+@dataclass
+class Model:
+    library: Library
+    signatures: Mapping[str, Signature]
+    set_up: Sequence[Sequence[str]] = ()  # steps, each the nodes to run
+    paths: Mapping[Tensor, Path] = field(default_factory=dict)  # fed while it is set up
+    assets: Sequence[Path] = ()
+    checkpoint: Checkpoint | None = None
+    unset_variables: ProgramError | None = None  # raised if a variable is used but never set
+
+
+def describe_port(
+    library: Library,
+    name: str,
+    tensor_name: str,
+    dtype: DType | None = None,
+    shape: tuple[int, ...] | None = None,
+) -> Port:
+    """Describe a tensor as the graph has it. A signature's `dtype` and `shape` can be wrong."""
+    source = library.main
+    tensor = source.tensor(tensor_name)
+    node = source.node(tensor[0])
+    actual = source.outputs(tensor[0])[tensor[1]].dtype
+    noted: Sequence[Any] = ()
+    if "_output_shapes" in node.attr:
+        noted = node.attr["_output_shapes"].list.shape
+    if node.op in PLACEHOLDERS:
+        shape = shape_dims(node.attr["shape"].shape) if "shape" in node.attr else None
+        if shape == () and library.producer <= _LAST_WITHOUT_SCALAR_PLACEHOLDERS:
+            shape = None if node.op == "Placeholder" else shape
+    elif tensor[1] < len(noted):
+        shape = shape_dims(noted[tensor[1]])
+    elif not shape or actual not in (None, dtype):
+        shape = None  # A shape that was left out looks like a scalar's.
+    return Port(name, tensor, actual or dtype or BY_NAME["variant"], shape)
+
+
+def build_program(model: Model, file: str) -> ir.Program:
+    if SET_UP_FUNCTION in model.signatures:
+        raise ProgramError(f"a signature cannot be named {SET_UP_FUNCTION}")
+    folder = Folder()
+    set_up, graphs = _specialize(model, folder)
+    emitter = Emitter(model.signatures)
+    weights = WeightFolder(folder)
+    for name, signature in model.signatures.items():
+        weights.run(graphs[name])
+        attributes = {
+            ir.SIGNATURE_INPUTS: _ports_attribute(signature.inputs),
+            ir.SIGNATURE_OUTPUTS: _ports_attribute(signature.outputs),
+        }
+        emitter.add_entry(name, graphs[name], attributes)
+    if set_up.nodes:
+        emitter.add_entry(SET_UP_FUNCTION, set_up, {})
+    return ir.Program(tuple(emitter.functions), file=file)
+
+
+def _specialize(model: Model, folder: Folder) -> tuple[Graph, dict[str, Graph]]:
+    """Return the graph that sets the model up and those of its signatures, all pruned."""
+    library = model.library
+    fed = [[tensor] for tensor in model.paths]
+    steps = [library.extract(library.main, Cut(fed, (), targets)) for targets in model.set_up]
+    sources = {name: _extract(library, signature) for name, signature in model.signatures.items()}
+    folder.allow(library.stored_size)
+    paths = [folder.constant(np.array(bytes(path), object)) for path in model.paths.values()]
+    state = ModelState(model.checkpoint, {bytes(path): path for path in model.assets})
+    while True:
+        state.frozen.clear()
+        specializer = Specializer(state, folder, library.catalog)
+        set_up = specializer.set_up(steps, paths)
+        graphs = {name: specializer.signature(source) for name, source in sources.items()}
+        for graph in (set_up, *graphs.values()):
+            prune(graph)
+        used = _variables([set_up, *graphs.values()])
+        if used.isdisjoint(state.frozen):
+            break
+        state.mutable |= used
+    if model.unset_variables and used - _variables([set_up]):
+        raise model.unset_variables
+    return set_up, graphs
+
+
+def _extract(library: Library, signature: Signature) -> Graph:
+    parameters = [[port.tensor] for port in signature.inputs]
+    return library.extract(library.main, Cut(parameters, [p.tensor for p in signature.outputs]))
+
+
+def _variables(roots: Iterable[Graph]) -> set[Node]:
+    used = {value.node for root in roots for graph in root.walk() for value in graph.uses()}
+    return {node for node in used if isinstance(node, Handle) and node.op == VARIABLE}
+
+
+def _ports_attribute(ports: Sequence[Port]) -> ir.ArrayAttr:
+    entries = (
+        (ir.StringAttr.of(port.name), type_attribute(port.dtype), ir.ShapeAttr(port.shape))
+        for port in ports
+    )
+    return ir.ArrayAttr(tuple(map(ir.ArrayAttr, entries)))
