@@ -22,6 +22,7 @@ from asyncrt_kernels.tfrt_tensor.layouts import (
 from asyncrt_kernels.tfrt_tensor.printing import format_tensor
 
 __all__ = [
+    "HANDLE",
     "TENSOR",
     "Array",
     "CooTensor",
@@ -38,6 +39,7 @@ __all__ = [
 ]
 
 TENSOR = "!tfrt_tensor.tensor"
+HANDLE = "!corert.tensorhandle"  # holds the same values, but no kernel writes into them
 
 
 def accept(value: Any) -> Array:

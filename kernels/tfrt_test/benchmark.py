@@ -4,7 +4,16 @@ import time
 from typing import Any
 
 from asyncrt import ProgramError
-from asyncrt.registry import Control, OpParser, Site, Suspend, Suspension, declare_linked, ir
+from asyncrt.registry import (
+    Control,
+    Operand,
+    OpParser,
+    Site,
+    Suspend,
+    Suspension,
+    declare_linked,
+    ir,
+)
 from asyncrt_kernels.support import callees, check_types, scientific, with_chains
 from asyncrt_kernels.tfrt.prints import emit
 
@@ -20,7 +29,7 @@ def _parse(parser: OpParser) -> None:
     """Read `"name"(%a : i32) duration_secs = 1, max_count = 100 { ... }`."""
     parser.attributes["name"] = parser.attribute()
     parser.attributes["num_warmup_runs"] = ir.IntAttr(1, "i32")
-    operands = []
+    operands: list[Operand] = []
     parser.expect("(")
     while not parser.accept(")"):
         if operands:
