@@ -1,0 +1,149 @@
+"""asyncrt's extra section, which keeps what TFRT's format drops. `docs/bef.md` has its layout.
+
+Its attributes are MLIR text, since they can be of any kind. Most files have no such section, so
+the MLIR parser and printer are imported only when one is met.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from asyncrt.formats.bef import declarations
+from asyncrt.formats.bef.attribute_writer import reads_back_equal
+from asyncrt.formats.bef.encoding import Buffer, decode_text, encode_text
+from asyncrt.formats.bef.sections import Numbers, Section
+from asyncrt.ir import COST, NO_ATTRIBUTES, Attribute, Attributes, Function, Op, Program
+from asyncrt.registry import find_kernel
+from asyncrt.values.errors import ProgramError
+
+T = TypeVar("T")
+
+_SIGNATURE = b"asyncrt\0"  # Another tool may have chosen the same section id.
+_VERSION = 1
+
+
+class FunctionExtra(NamedTuple):
+    attributes: Attributes
+    kernels: Mapping[int, Attributes]  # by index in the kernel table
+
+
+class Extra(NamedTuple):
+    shell: Program  # the module without its functions
+    functions: Mapping[int, FunctionExtra]  # by place in the function index
+
+
+NO_EXTRA = FunctionExtra(NO_ATTRIBUTES, {})
+
+
+def read_extra(section: Section | None, function_count: int) -> Extra:
+    if section is None or section.data[: len(_SIGNATURE)] != _SIGNATURE:
+        return Extra(Program(()), {})
+    section.take(len(_SIGNATURE), "the signature")
+    version = section.number("the version")
+    if version != _VERSION:
+        message = f"it has version {version}, and this asyncrt reads version {_VERSION}"
+        raise section.error(f"{message}: upgrade asyncrt", len(_SIGNATURE))
+
+    from asyncrt.formats.mlir import parse
+
+    shell = _read_text(section, parse)
+    count = section.number("a count of dictionaries")
+    dictionaries = [_read_text(section, _parse_dictionary) for _ in range(count)]
+    numbers = Numbers(section.part(section.position, len(section.data)))
+    functions = {}
+    for _ in range(numbers.next("a count of functions")):
+        (index,) = numbers.look_up(range(function_count), 1, "function")
+        (attributes,) = numbers.look_up(dictionaries, 1, "dictionary number")
+        kernels = numbers.take(numbers.next("a count of kernels"), "its kernels")
+        entries = numbers.look_up(dictionaries, len(kernels), "dictionary number")
+        functions[index] = FunctionExtra(attributes, dict(zip(kernels, entries, strict=True)))
+    return Extra(shell, functions)
+
+
+def _read_text(section: Section, parse: Callable[[str], T]) -> T:
+    start = section.position
+    text = decode_text(section.take(section.number("a text's length"), "a text"))
+    try:
+        return parse(text)
+    except ProgramError as error:
+        raise section.error(f"its MLIR text is bad: {error.message}", start) from None
+
+
+def _parse_dictionary(text: str) -> Attributes:
+    from asyncrt.formats.mlir.attributes import parse_dictionary
+    from asyncrt.formats.mlir.scanner import Scanner
+
+    scanner = Scanner(text, "")
+    attributes = parse_dictionary(scanner)
+    if not scanner.at_end():
+        raise scanner.expected("the end")
+    return attributes
+
+
+def write_extra(
+    program: Program, functions: Sequence[Function], modules_carried: bool
+) -> Buffer | None:
+    """Return the section, or None if the rest of the file holds all of `program`."""
+    shell = dataclasses.replace(
+        program, functions=(), modules=() if modules_carried else program.modules
+    )
+    records = {}
+    for index, function in enumerate(functions):
+        dropped = enumerate(map(_dropped_attributes, function.ops), start=1)
+        kernels = {kernel: attributes for kernel, attributes in dropped if attributes}
+        if kernels or function.attributes:
+            records[index] = FunctionExtra(function.attributes, kernels)
+    if not records and shell == Program(()):
+        return None
+    return _encode(Extra(shell, records))
+
+
+def _encode(extra: Extra) -> Buffer:
+    from asyncrt.formats.mlir import print_program
+    from asyncrt.formats.mlir.literals import dictionary_text
+
+    dictionaries: dict[str, int] = {}
+
+    def number_of(attributes: Attributes) -> int:
+        return dictionaries.setdefault(dictionary_text(attributes.items()), len(dictionaries))
+
+    records = Buffer()
+    records.number(len(extra.functions))
+    for index, function in extra.functions.items():
+        records.numbers((index, number_of(function.attributes)))
+        records.counted(function.kernels)
+        records.numbers(map(number_of, function.kernels.values()))
+
+    section = Buffer(_SIGNATURE)
+    section.number(_VERSION)
+    _write_text(section, print_program(extra.shell))
+    section.number(len(dictionaries))
+    for text in dictionaries:
+        _write_text(section, text)
+    section += records
+    return section
+
+
+def _write_text(section: Buffer, text: str) -> None:
+    data = encode_text(text)
+    section.number(len(data))
+    section += data
+
+
+def _dropped_attributes(op: Op) -> dict[str, Attribute]:
+    """Return the attributes that a reader could not rebuild from TFRT's sections alone."""
+    dropped, references = {}, {}
+    for name, attribute in op.attributes.items():
+        if name == COST or not reads_back_equal(attribute):
+            dropped[name] = attribute
+        elif declarations.function_names(attribute):
+            references[name] = attribute
+    if references:
+        # A user's kernel may not be declared where the file is read.
+        kernel = find_kernel(op.name)
+        kernel = kernel if kernel and kernel.builtin else None
+        functions = declarations.referenced_functions(references)
+        others = op.attributes.keys() - references.keys()
+        if declarations.name_references(kernel, functions, others) != references:
+            dropped |= references
+    return dropped
