@@ -1,10 +1,11 @@
 """Reading one value from a literal or a file. Nothing is ever unpickled or evaluated."""
 
-import ast
+import base64
 import contextlib
 import json
 import math
 import os
+import warnings
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -36,7 +37,7 @@ def names_file(text: str) -> bool:
 
 def read_value(text: str) -> Any:
     """Read `text` as a literal, else as the name of a file, else as itself."""
-    for parse in (json.loads, ast.literal_eval, float):
+    for parse in (_decode_json, _python_literal, float):
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return parse(text.strip())
     if names_file(text) or Path(text).suffix.lower() in _SUFFIXES:
@@ -65,13 +66,33 @@ def _read_file(file: str) -> Any:
         raise ProgramError(f"not a valid {suffix} file: {error}", file) from error
 
 
+def _python_literal(text: str) -> Any:
+    import ast
+
+    with warnings.catch_warnings(action="ignore"):  # about text that turns out to be no literal
+        return ast.literal_eval(text)
+
+
+def _decode_json(source: str | bytes) -> Any:
+    return json.loads(source, object_hook=_binary_string)
+
+
+def _binary_string(members: dict[str, Any]) -> Any:
+    """Read `{"b64": ...}` as bytes, as TensorFlow Serving does."""
+    if members.keys() == {"b64"} and isinstance(members["b64"], str):
+        return base64.b64decode(members["b64"], validate=True)
+    return members
+
+
 def _parse_json(source: str | bytes, file: str) -> Any:
     try:
-        return json.loads(source)
+        return _decode_json(source)
     except json.JSONDecodeError as error:
         line = error.doc.split("\n")[error.lineno - 1].rstrip("\r")
         message = f"not valid JSON: {error.msg}"
         raise ProgramError(message, file, error.lineno, error.colno, line) from error
+    except ValueError as error:
+        raise ProgramError(f"not valid JSON: {error}", file) from error
     except RecursionError:
         raise ProgramError("the JSON is nested too deeply", file) from None
 

@@ -10,14 +10,14 @@ from typing import Any
 from asyncrt.cli.errors import UsageError
 from asyncrt.cli.input_values import Archive, names_file, read_value
 from asyncrt.cli.signatures import Slot, parameters
-from asyncrt.ir import OBJECT_TYPE, Function
-from asyncrt.registry import find_type
+from asyncrt.ir import OBJECT_TYPE, TENSOR_TYPE, Function
+from asyncrt.runtime.convention import Convention, Parameter
 
 _NAME = re.compile(r"[\w.:/$-]+")
 _UNNAMED_ARRAY = re.compile(r"arr_\d+")  # what `numpy.savez` calls a positional argument
 
 
-def add_input_option(parser: argparse.ArgumentParser) -> None:
+def add_input_option(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--input",
         action="append",
@@ -52,7 +52,7 @@ def read_inputs(function: Function, inputs: Sequence[str]) -> list[Any]:
     if len(unnamed) < len(left):
         raise UsageError(f"no --input for {', '.join(left[len(unnamed) :])}: {takes}")
     values.update(zip(left, unnamed, strict=True))
-    return [_convert(values[slot.name], slot) for slot in slots]
+    return [_convert(values[p.name], p, function) for p in Convention(function).parameters]
 
 
 def _read_input(text: str, slots: list[Slot]) -> Iterator[tuple[str | None, Any]]:
@@ -80,13 +80,12 @@ def _holds_inputs(mapping: dict[Any, Any], slots: list[Slot]) -> bool:
     return bool(mapping) and mapping.keys() <= {slot.name for slot in slots}
 
 
-def _convert(value: Any, slot: Slot) -> Any:
-    accept = find_type(slot.type).accept
+def _convert(value: Any, parameter: Parameter, function: Function) -> Any:
     try:
-        if slot.dtype is not None:
-            from asyncrt.values.tensor import convert
+        if parameter.type == TENSOR_TYPE and not hasattr(value, "dtype"):
+            from asyncrt.cli.tensor_literals import literal_tensor
 
-            value = convert(value, slot.dtype)
-        return value if accept is None else accept(value)
+            value = literal_tensor(value, function, parameter.position)
+        return value if parameter.accept is None else parameter.accept(value)
     except (TypeError, ValueError, OverflowError) as error:
-        raise UsageError(f"bad input for {slot}: {error}") from error
+        raise UsageError(f"input {parameter.name!r} is {parameter.type}: {error}") from error

@@ -9,11 +9,11 @@ from types import ModuleType
 
 from asyncrt.cli.errors import UsageError, describe_exception
 from asyncrt.formats import files
-from asyncrt.ir import Function, Program
+from asyncrt.ir import SIGNATURE_OUTPUTS, Function, Program
 from asyncrt.values.errors import ProgramError
-from asyncrt.values.limits import FILE_SIZE
 
 STANDARD_INPUT = "<stdin>"
+_MOST_NAMES = 30
 
 
 def add_program_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,12 +82,7 @@ def read_program(args: argparse.Namespace, path: str | None = None) -> Program:
 def _read_standard_input() -> bytes:
     if sys.stdin.isatty():
         raise UsageError("name a program, or pipe one to standard input")
-    data = bytearray()
-    while chunk := sys.stdin.buffer.read(1 << 20):
-        data += chunk
-        if len(data) > FILE_SIZE.value:
-            raise ProgramError(FILE_SIZE.refusal("the program"), STANDARD_INPUT)
-    return bytes(data)
+    return files.read_stream(sys.stdin.buffer, STANDARD_INPUT)
 
 
 def import_user_module(name: str) -> ModuleType:
@@ -125,5 +120,25 @@ def find_function(program: Program, name: str) -> Function:
     for function in program.functions:
         if function.name == name:
             return function
-    names = ", ".join(repr(function.name) for function in program.functions) or "none"
-    raise ProgramError(f"no function is named {name!r}; the program has {names}", program.file)
+    raise ProgramError(f"no function is named {name!r}; {_offered(program)}", program.file)
+
+
+def sole_function(program: Program) -> Function:
+    """Return the function to call where none is named: the obvious one, if there is one."""
+    callable_ = _entry_points(program)
+    for function in callable_:
+        if len(callable_) == 1 or function.name in ("serving_default", "main"):
+            return function
+    raise ProgramError(f"choose a --function; {_offered(program)}", program.file)
+
+
+def _entry_points(program: Program) -> list[Function]:
+    """Return a model's signatures, or all the functions of any other program."""
+    signatures = [f for f in program.functions if SIGNATURE_OUTPUTS in f.attributes]
+    return signatures or list(program.functions)
+
+
+def _offered(program: Program) -> str:
+    names = [repr(function.name) for function in _entry_points(program)]
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return f"the program has {', '.join(names[:_MOST_NAMES]) or 'none'}{more}"

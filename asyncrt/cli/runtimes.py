@@ -9,9 +9,10 @@ import sys
 from collections.abc import AsyncIterator, Coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-import asyncrt
-from asyncrt.cli.errors import UsageError
+from asyncrt.cli.errors import INTERRUPTED, UsageError
 from asyncrt.cli.programs import import_user_module
+from asyncrt.cli.stopping import Watchdog, also_on_interrupt
+from asyncrt.runtime.runtime import Runtime
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -21,11 +22,22 @@ _T = TypeVar("_T")
 
 def run_loop(main: Coroutine[Any, Any, _T]) -> _T:
     """Run `main` to its end, on uvloop where it exists. Ctrl-C cancels it."""
+    watchdog = Watchdog(INTERRUPTED, "asyncrt: error: interrupted")
+
+    async def watched() -> _T:
+        with also_on_interrupt(watchdog.arm):
+            return await main
+
+    with watchdog, asyncio.Runner(loop_factory=_new_loop) as runner:
+        return runner.run(watched())
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
     if sys.platform == "win32":
-        return asyncio.run(main)
+        return asyncio.new_event_loop()
     import uvloop
 
-    return uvloop.run(main)
+    return uvloop.new_event_loop()
 
 
 class _Device(NamedTuple):
@@ -55,7 +67,7 @@ def _parse_device(text: str) -> _Device:
 
 
 @contextlib.asynccontextmanager
-async def open_runtime(args: argparse.Namespace, **options: Any) -> AsyncIterator[asyncrt.Runtime]:
+async def open_runtime(args: argparse.Namespace, **options: Any) -> AsyncIterator[Runtime]:
     """Give a `Runtime(**options)` with the `--device` devices, and close them all afterwards."""
     async with contextlib.AsyncExitStack() as stack:
         devices: dict[str, Any] = {}
@@ -66,7 +78,11 @@ async def open_runtime(args: argparse.Namespace, **options: Any) -> AsyncIterato
                 devices[name] = await stack.enter_async_context(_processes(target, args.kernels))
             else:
                 devices[name] = await stack.enter_async_context(_dask_client(target))
-        yield await stack.enter_async_context(asyncrt.Runtime(devices=devices, **options))
+        try:
+            runtime = Runtime(devices=devices, **options)
+        except ValueError as error:  # a setting from the environment
+            raise UsageError(error) from error
+        yield await stack.enter_async_context(runtime)
 
 
 @contextlib.asynccontextmanager

@@ -1,0 +1,152 @@
+"""Run one function on inputs, or all that take none, printing as TFRT's bef_executor does."""
+
+import argparse
+import asyncio
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import asyncrt
+from asyncrt.cli.driver import Driver
+from asyncrt.cli.errors import UsageError, diagnose
+from asyncrt.cli.inputs import add_input_option, read_inputs
+from asyncrt.cli.outputs import describe_result, results_path, writable_path, write_results
+from asyncrt.cli.programs import (
+    add_program_arguments,
+    comma_separated,
+    find_function,
+    read_program,
+    sole_function,
+)
+from asyncrt.cli.runtimes import add_device_option, open_runtime, run_loop
+from asyncrt.cli.signatures import printable, results
+from asyncrt.cli.stopping import cancel_when_stdout_closes
+from asyncrt.ir import CHAIN_TYPE, Function, Program
+from asyncrt.runtime.observers import Observer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_program_arguments(parser)
+    call = parser.add_argument_group("calling one function")
+    call.add_argument("--function", metavar="NAME", help="the function or signature to call")
+    add_input_option(call)
+    call.add_argument(
+        "--output",
+        type=results_path,
+        metavar="FILE",
+        help="write the results to an .npz or .json file; - prints them as JSON",
+    )
+    parser.add_argument(
+        "--timeout", type=_seconds, metavar="SECONDS", help="cancel what is still running then"
+    )
+    parser.add_argument(
+        "--trace", type=writable_path(), metavar="FILE", help="write a Chrome trace, for Perfetto"
+    )
+    add_device_option(parser)
+
+    executor = parser.add_argument_group("as in bef_executor, with one dash or two")
+
+    def add(name: str, **options: Any) -> None:
+        executor.add_argument(f"--{name}", f"-{name}", **options)
+
+    add("functions", type=comma_separated, action="extend", metavar="A,B", help="run only these")
+    add("test_init_function", metavar="NAME", help="run this one first")
+    add("print_error_code", action="store_true", help="print each error's status code")
+    add(
+        "work_queue_type",
+        dest="threads",
+        type=_threads,
+        metavar="TYPE",
+        help="s: no threads, deterministic; mstd (default): a thread per core; mstd:N",
+    )
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+
+
+def _threads(text: str) -> int | None:
+    kind, _, count = text.partition(":")
+    if text in ("s", "mstd"):
+        return 0 if text == "s" else None
+    if kind == "mstd" and count.isdecimal() and int(count) > 0:
+        return int(count)
+    raise argparse.ArgumentTypeError(f"{text!r} is not s, mstd or mstd:N")
+
+
+def main(args: argparse.Namespace) -> int:
+    calls_one = args.function is not None or args.input or args.output
+    if calls_one and args.functions:
+        raise UsageError("--functions does not go with --function, --input or --output")
+    program = read_program(args)
+    if not calls_one:
+        return run_loop(_run(args, program, None))
+    name = args.function
+    called = sole_function(program) if name is None else find_function(program, name)
+    return run_loop(_run(args, program, called))
+
+
+async def _run(args: argparse.Namespace, program: Program, called: Function | None) -> int:
+    listed = _listed(args, program, everything=called is None)
+    with cancel_when_stdout_closes(), _traced(args.trace) as observers:
+        async with open_runtime(args, threads=args.threads, observers=observers) as runtime:
+            driver = Driver(runtime, program, args.fallback, args.timeout)
+            runnable = [f for f in listed if f.name and not f.argument_types]
+            driver.link(runnable if called is None else [*runnable, called])
+            inputs = [] if called is None else read_inputs(called, args.input)
+            for function in listed:
+                await driver.announce_and_run(function, print_codes=args.print_error_code)
+            if called is not None:
+                await _call(driver, called, inputs, args.output)
+            elif not runnable:
+                diagnose("asyncrt: note: nothing ran; call a function with --function and --input")
+            return driver.status
+
+
+def _listed(args: argparse.Namespace, program: Program, *, everything: bool) -> list[Function]:
+    """Return what bef_executor would go through. It lists a region as a nameless function."""
+    if args.functions:
+        listed = [find_function(program, name) for name in args.functions]
+    elif everything:
+        listed = [part for function in program.functions for part in function.with_regions()]
+    else:
+        listed = []
+    if not args.test_init_function:
+        return listed
+    first = [f for f in program.functions if f.name == args.test_init_function]
+    if not first:
+        diagnose(f"asyncrt: warning: no function is named {args.test_init_function!r}")
+    return first + [function for function in listed if function.name != args.test_init_function]
+
+
+@contextlib.contextmanager
+def _traced(path: str | None) -> Iterator[list[Observer]]:
+    """Give the observers for `--trace`. A run that is interrupted still leaves its trace."""
+    if path is None:
+        yield []
+        return
+    trace = asyncrt.ChromeTrace()
+    try:
+        yield [trace]
+    except asyncio.CancelledError:
+        trace.save(path)
+        raise
+    trace.save(path)
+
+
+async def _call(driver: Driver, function: Function, inputs: list[Any], output: str | None) -> None:
+    if driver.stopped:
+        return
+    execution = await driver.run(function, inputs)
+    kept = [v for v, t in zip(execution, function.result_types, strict=True) if t != CHAIN_TYPE]
+    named = {slot.name: value for slot, value in zip(results(function), kept, strict=True)}
+    if output is not None and all(value.exception() is None for value in execution):
+        write_results({name: value.result() for name, value in named.items()}, output)
+    elif output != "-":
+        for name, value in named.items():
+            print(printable(name), "=", describe_result(value))
+    driver.report()

@@ -1,0 +1,96 @@
+"""List a program's functions, signatures, costs and placement, or draw its graph."""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from asyncrt.cli.drawing import draw, render_svg
+from asyncrt.cli.errors import DONE
+from asyncrt.cli.outputs import writable_path
+from asyncrt.cli.programs import add_program_arguments, find_function, read_program
+from asyncrt.cli.signatures import Slot, parameters, printable, results
+from asyncrt.cli.survey import CONSTANT, MISSING, Node, Survey
+from asyncrt.compiler.analysis import callees_first
+from asyncrt.compiler.plan import Plan
+from asyncrt.formats.files import write_whole
+from asyncrt.ir import SIGNATURE_OUTPUTS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_program_arguments(parser)
+    parser.add_argument("--function", metavar="NAME", help="only this one, and those that it calls")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=writable_path(".dot", ".svg"),
+        metavar="FILE",
+        help="draw the graph as .dot, or as .svg with Graphviz",
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    program = read_program(args)
+    chosen = program.functions if args.function is None else [find_function(program, args.function)]
+    survey = Survey(program, chosen, args.fallback)
+    if args.output is None:
+        for line in _listing(survey):
+            print(printable(line))
+    elif Path(args.output).suffix.lower() == ".svg":
+        write_whole(args.output, render_svg(survey))
+    else:
+        write_whole(args.output, draw(survey).encode())
+    return DONE
+
+
+def _listing(survey: Survey) -> Iterator[str]:
+    # A model's signatures come before the functions that serve them.
+    named = dict.fromkeys(plan for plan in survey.roots + survey.plans if plan.name)
+    plans = sorted(named, key=lambda plan: not _is_signature(plan))
+    for index, plan in enumerate(plans):
+        if index:
+            yield ""
+        yield from _describe(survey, plan)
+
+
+def _is_signature(plan: Plan) -> bool:
+    return SIGNATURE_OUTPUTS in plan.function.attributes
+
+
+def _describe(survey: Survey, plan: Plan) -> Iterator[str]:
+    function = plan.function
+    kind = "signature" if _is_signature(plan) else "function"
+    yield f"{kind} {plan.name}" + ("" if function.kind == "async" else f" ({function.kind})")
+    yield from _slots("inputs", parameters(function))
+    yield from _slots("outputs", results(function))
+    nodes = [node for part in survey.with_regions(plan) for node in survey.nodes[part]]
+    places = Counter(node.placement for node in nodes).most_common()
+    counts = ", ".join(f"{count} {placement}" for placement, count in places)
+    yield f"  kernels  {len(nodes)}" + (f" ({counts})" if nodes else "")
+    total, critical_path = survey.costs[plan]
+    yield f"  cost     total {total}, critical path {critical_path}, threshold {plan.threshold}"
+    # Following every function's calls would be quadratic, and a signature is what gets served.
+    reached = callees_first([plan]) if _is_signature(plan) else survey.with_regions(plan)
+    missing = {n.label for part in reached for n in survey.nodes[part] if n.placement == MISSING}
+    if missing:
+        yield f"  missing  {', '.join(sorted(missing))}"
+    yield from _table(node for node in nodes if node.placement != CONSTANT)
+
+
+def _slots(heading: str, slots: list[Slot]) -> Iterator[str]:
+    for index, text in enumerate([str(slot) for slot in slots] or ["none"]):
+        yield f"  {'' if index else heading:<9}{text}"
+
+
+def _table(nodes: Iterable[Node]) -> Iterator[str]:
+    """Yield a row for each kernel in each placement, the costliest first."""
+    rows: dict[tuple[str, str], list[int | None]] = {}
+    for node in nodes:
+        rows.setdefault((node.placement, node.label), []).append(node.cost)
+    totals = {key: sum(filter(None, costs)) for key, costs in rows.items()}
+    if rows:
+        yield f"  {'count':>9}  {'cost':>9}  {'placement':<9}  kernel"
+    for placement, label in sorted(rows, key=lambda key: -totals[key]):
+        costs = rows[placement, label]
+        cost = "-" if None in costs else totals[placement, label]
+        yield f"  {len(costs):>9}  {cost:>9}  {placement:<9}  {label}"

@@ -1,0 +1,124 @@
+"""What the linker makes of a program, for `show` to print or draw. Nothing runs.
+
+A kernel that does not exist is linked as a stand-in, so that the rest can still be placed.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from asyncrt import ir
+from asyncrt.compiler.analysis import callees_first
+from asyncrt.compiler.link import Linker
+from asyncrt.compiler.partition import partition
+from asyncrt.compiler.plan import Block, Plan, Step
+from asyncrt.registry import Binding, Branch, Kernel, Site, Suspend, find_kernel
+from asyncrt.registry.signature import parse_signature
+from asyncrt.registry.tf_ops import MissingOps
+
+CONSTANT = "constant"  # known once linked, so it never runs
+MISSING = "missing"
+
+_ANYTHING = parse_signature("(any...) -> (any...)")
+_STAND_IN = Suspend(lambda *_: ())
+
+
+class Node(NamedTuple):
+    """One op as it will run."""
+
+    op: ir.Op
+    label: str
+    placement: str  # a `Placement`'s value, `CONSTANT` or `MISSING`
+    cost: int | None  # None where no cost is fixed
+    callees: tuple[Plan, ...]
+
+
+class Costs(NamedTuple):
+    """Sums of fixed costs, in which a loop or a recursion goes round once."""
+
+    total: int
+    critical_path: int
+
+
+class Survey:
+    """The plans of `functions`, and of all that they reach."""
+
+    def __init__(
+        self, program: ir.Program, functions: Iterable[ir.Function], fallback: str | None
+    ) -> None:
+        self._natives = {f.name for f in program.functions if f.kind == "native"}
+        linker = Linker(program, fallback=fallback, kernels=self._kernel_or_stand_in)
+        self.roots = [linker.link(function) for function in functions]
+        self.plans = callees_first(reversed(self.roots))
+        self.nodes = {plan: _nodes(plan) for plan in self.plans}
+        self.costs: dict[Plan, Costs] = {}
+        for plan in self.plans:
+            self.costs[plan] = self._add_up(plan)
+
+    def with_regions(self, plan: Plan) -> Iterator[Plan]:
+        """Yield `plan`, and the regions inside it."""
+        yield plan
+        for node in self.nodes[plan]:
+            for callee in node.callees:
+                if not callee.name:
+                    yield from self.with_regions(callee)
+
+    def _kernel_or_stand_in(self, name: str) -> Kernel | None:
+        kernel = find_kernel(name)
+        if kernel is not None:
+            return dataclasses.replace(kernel, bind=lambda site: _bind(kernel, site))
+        if name in self._natives and find_kernel(f"native.{name}"):
+            return None
+        return Kernel(name, _ANYTHING, lambda site: _STAND_IN)
+
+    def _add_up(self, plan: Plan) -> Costs:
+        total = longest = 0
+        ready: dict[int, int] = {}  # the cost of the longest path to each register
+        for step in plan.steps:
+            own = _cost(step) or 0
+            called = [self.costs[callee] for callee in step.callees if callee in self.costs]
+            combine = max if isinstance(step.binding, Branch) else sum
+            total += own + combine([0, *(costs.total for costs in called)])
+            end = own + max((ready.get(register, 0) for register in step.inputs), default=0)
+            end += max((costs.critical_path for costs in called), default=0)
+            ready.update(dict.fromkeys(step.op.results, end))
+            longest = max(longest, end)
+        return Costs(total, longest)
+
+
+def blocks(plan: Plan) -> list[list[ir.Op]]:
+    """Return the runs of ops that are compiled together."""
+    found = [entry for entry in partition(plan) if isinstance(entry, Block)]
+    return [[step.op for step in block.steps] for block in found]
+
+
+def _bind(kernel: Kernel, site: Site) -> Binding:
+    try:
+        return kernel.bind(site)
+    except MissingOps:
+        return _STAND_IN
+
+
+def _tensorflow_op(op: ir.Op) -> str | None:
+    name = op.attributes.get("op_name")
+    if isinstance(name, ir.StringAttr) and op.name.startswith("tfrt_fallback_async.executeop"):
+        return name.plain().removeprefix("tf.")
+    return None
+
+
+def _cost(step: Step) -> int | None:
+    return None if step.binding is _STAND_IN else step.cost
+
+
+def _nodes(plan: Plan) -> list[Node]:
+    steps = {id(step.op): step for step in plan.steps}
+    nodes = []
+    for op in plan.function.ops:
+        label = f"tf.{name}" if (name := _tensorflow_op(op)) else op.name
+        step = steps.get(id(op))
+        if step is None:
+            nodes.append(Node(op, label, CONSTANT, 0, ()))
+        else:
+            placement = MISSING if step.binding is _STAND_IN else step.placement.value
+            nodes.append(Node(op, label, placement, _cost(step), step.callees))
+    return nodes
