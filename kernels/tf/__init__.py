@@ -5,6 +5,24 @@ from asyncrt.registry.tf_ops import add_families
 # The commonest come first, since a look-up imports them in this order until it finds its op.
 _FAMILIES = (
     "graph",
+    "linalg",
+    "activations",
+    "normalization",
+    "convolution",
+    "pooling",
+    "einsum",
+    "lists",
+    "signal",
+    "strings",
+    "tables",
+    "sparse",
+    "parsing",
+    "gradients",
+    "random",
+    "images",
+    "boxes",
+    "tensor_arrays",
+    "regex",
 )
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))

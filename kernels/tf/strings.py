@@ -1,0 +1,267 @@
+"""Ops on tensors of byte strings."""
+
+import functools
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from asyncrt.registry import Site
+from asyncrt.registry.tf_ops import Body, tf_op
+from asyncrt_kernels.tf.support import (
+    COMPLEX,
+    FLOAT32,
+    FLOATS,
+    INEXACT,
+    NUMBERS,
+    UNSIGNED,
+    DType,
+    Tensor,
+    one_of,
+    scalar,
+    vector,
+)
+
+_MAPPED = "input: string -> output: string"
+_INTEGER = re.compile(rb"\s*[-+]?\d+\s*")
+_HEX_FLOAT = re.compile(rb"\s*[-+]?0[xX]")
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+
+
+def string_work(*operands: Tensor) -> float:
+    """A Python call for each string, which is taken to be about as long as the first."""
+    work = 0
+    for operand in operands:
+        first = operand.item(0) if operand.size else None
+        work += operand.size * (200 + 5 * len(first) if isinstance(first, bytes) else 200)
+    return work
+
+
+def tensor_of(values: Iterable[Any], shape: Sequence[int], dtype: Any = object) -> Tensor:
+    return np.fromiter(values, dtype, math.prod(shape)).reshape(shape)
+
+
+def each(function: Callable[[Any], Any], dtype: Any = object) -> Body:
+    """A body that applies `function` to each element of its first operand."""
+    return lambda x, *_: tensor_of(map(function, x.ravel().tolist()), x.shape, dtype)
+
+
+def string_op(name: str, signature: str, **options: Any) -> Body:
+    return tf_op(name, signature, work=string_work, **options)
+
+
+def _float_formatter(flags: bytes, conversion: bytes) -> Callable[[float], bytes]:
+    """As C's printf, which pads infinities and NaN with spaces even if asked for zeros."""
+    finite = b"%" + flags + conversion
+    other = b"%" + flags.removeprefix(b"0") + conversion
+    return lambda value: (finite if math.isfinite(value) else other) % value
+
+
+@string_op("AsString", "input: T -> output: string", T=NUMBERS | {"bool", "string"})
+def as_string(
+    site: Site,
+    *,
+    T: DType,
+    precision: int = -1,
+    scientific: bool = False,
+    shortest: bool = False,
+    width: int = -1,
+    fill: str = "",
+) -> Body:
+    one_of("fill", fill, "", " ", "+", "-", "0", "#")
+    if T.name == "string":
+        align = bytes.ljust if fill == "-" else bytes.rjust
+        return each(lambda text: align(text if precision < 0 else text[:precision], width))
+    if T.name not in INEXACT and (scientific or shortest or precision >= 0):
+        raise ValueError(f"precision, scientific and shortest do not apply to {T.name}")
+    if scientific and shortest:
+        raise ValueError("scientific and shortest cannot both be true")
+    if T.name == "bool":
+        return each(lambda value: b"true" if value else b"false")
+    if T.name in UNSIGNED and fill in ("+", " "):
+        fill = ""  # C gives no sign to an unsigned number
+    flags = (fill + (str(width) if width > 0 else "")).encode()
+    if T.name not in INEXACT:
+        return each(lambda value: (b"%" + flags + b"d") % value)
+    conversion = b"g" if shortest else b"e" if scientific else b"f"
+    real = _float_formatter(flags, (b".%d" % precision if precision >= 0 else b"") + conversion)
+    if T.name in COMPLEX:
+        return each(lambda value: b"(%s,%s)" % (real(value.real), real(value.imag)))
+    return each(real)
+
+
+def number_parser(dtype: DType) -> Callable[[bytes], float]:
+    """A function that reads a number as TensorFlow does, which is stricter than Python."""
+
+    def integer(text: bytes) -> int:
+        if not _INTEGER.fullmatch(text) or (limits.min == 0 and b"-" in text):
+            raise ValueError
+        value = int(text)
+        if not limits.min <= value <= limits.max:
+            raise ValueError
+        return value
+
+    def real(text: bytes) -> float:
+        if b"_" in text:
+            raise ValueError
+        return float.fromhex(text.decode()) if _HEX_FLOAT.match(text) else float(text)
+
+    def parse(text: bytes) -> float:
+        try:
+            return real(text) if dtype.name in FLOATS else integer(text)
+        except (ValueError, OverflowError):
+            raise ValueError(
+                f"could not convert the string {text[:80]!r} to {dtype.name}"
+            ) from None
+
+    limits = np.iinfo(np.int64 if dtype.name in FLOATS else dtype.numpy)
+    return parse
+
+
+@string_op(
+    "StringToNumber",
+    "string_tensor: string -> output: out_type",
+    out_type=("float32", "float64", "int32", "int64", "uint32", "uint64"),
+    fresh=True,
+)
+def string_to_number(site: Site, *, out_type: DType = FLOAT32) -> Body:
+    return each(number_parser(out_type), out_type.numpy)
+
+
+def _bucketed(hash_: Callable[[bytes], int], num_buckets: int) -> Body:
+    if num_buckets < 1:
+        raise ValueError(f"num_buckets must be 1 or more, not {num_buckets}")
+    return each(lambda text: hash_(text) % num_buckets, np.int64)
+
+
+@string_op("StringToHashBucketFast", "input: string -> output: int64", fresh=True)
+def string_to_hash_bucket_fast(site: Site, *, num_buckets: int) -> Body:
+    from farmhash import Fingerprint64
+
+    return _bucketed(Fingerprint64, num_buckets)
+
+
+def _change_case(method: str, encoding: str) -> Body:
+    one_of("encoding", encoding, "", "utf-8")
+    if not encoding:
+        return each(getattr(bytes, method))
+    change = getattr(str, method)
+    return each(lambda text: change(text.decode(errors="replace")).encode())
+
+
+@string_op("StringLower", _MAPPED)
+def string_lower(site: Site, *, encoding: str = "") -> Body:
+    return _change_case("lower", encoding)
+
+
+@string_op("StringUpper", _MAPPED)
+def string_upper(site: Site, *, encoding: str = "") -> Body:
+    return _change_case("upper", encoding)
+
+
+@string_op("StringStrip", _MAPPED)
+def string_strip(site: Site) -> Body:
+    return each(bytes.strip)
+
+
+@string_op("StringLength", "input: string -> output: int32", fresh=True)
+def string_length(site: Site, *, unit: str = "BYTE") -> Body:
+    one_of("unit", unit, "BYTE", "UTF8_CHAR")
+    if unit == "BYTE":
+        return each(len, np.int32)
+    return each(lambda text: len(text.translate(None, _CONTINUATION_BYTES)), np.int32)
+
+
+def attribute_bytes(text: str) -> bytes:
+    """A string attribute as the file has it, which need not be UTF-8."""
+    return text.encode(errors="surrogateescape")
+
+
+@string_op("StringJoin", "inputs: N*string -> output: string")
+def string_join(site: Site, *, separator: str = "") -> Body:
+    glue = attribute_bytes(separator)
+
+    def join(*inputs: Tensor) -> Tensor:
+        shapes = {x.shape for x in inputs if x.ndim} or {()}
+        if len(shapes) > 1:
+            raise ValueError(f"inputs must be scalars or have one shape, not {sorted(shapes)}")
+        shape = shapes.pop()
+        columns = [x.ravel().tolist() if x.ndim else itertools.repeat(x.item()) for x in inputs]
+        rows = zip(*columns, strict=False) if inputs else [()]
+        return tensor_of(map(glue.join, rows), shape)
+
+    return join
+
+
+@string_op(
+    "ReduceJoin",
+    "inputs: string, reduction_indices: int32 -> output: string",
+    shaped_by="reduction_indices",
+)
+def reduce_join(site: Site, *, keep_dims: bool = False, separator: str = "") -> Body:
+    glue = attribute_bytes(separator)
+
+    def join(x: Tensor, reduction_indices: Tensor) -> Tensor:
+        # The first axis named is the one that varies fastest in the joined string.
+        axes = np.lib.array_utils.normalize_axis_tuple(reduction_indices.ravel().tolist(), x.ndim)
+        kept = [axis for axis in range(x.ndim) if axis not in axes]
+        shape = [x.shape[axis] for axis in kept]
+        length = math.prod(x.shape[axis] for axis in axes)
+        rows = x.transpose(*kept, *axes[::-1]).reshape(math.prod(shape), length)
+        joined = tensor_of(map(glue.join, rows.tolist()), shape)
+        return np.expand_dims(joined, axes) if keep_dims else joined
+
+    return join
+
+
+def sparse_rows(lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The indices and the dense shape of a sparse matrix whose rows have these lengths."""
+    counts = np.array(lengths, np.int64)
+    indices = np.empty((sum(lengths), 2), np.int64)
+    indices[:, 0] = np.arange(len(counts)).repeat(counts)
+    indices[:, 1] = np.arange(len(indices)) - (counts.cumsum() - counts).repeat(counts)
+    return indices, np.array([len(lengths), max(lengths, default=0)], np.int64)
+
+
+def _split_each(split: Callable[[bytes, bytes], list[bytes]], separator_name: str) -> Body:
+    def run(x: Tensor, separator: Tensor) -> Tensor:
+        by = scalar(separator, separator_name)
+        rows = [split(text, by) for text in vector(x, "input")]
+        indices, shape = sparse_rows(list(map(len, rows)))
+        return indices, tensor_of(itertools.chain.from_iterable(rows), [len(indices)]), shape
+
+    return run
+
+
+_TOKENS = "indices: int64, values: string, shape: int64"
+
+
+@string_op("StringSplitV2", f"input: string, sep: string -> {_TOKENS}", shaped_by=None)
+def string_split_v2(site: Site, *, maxsplit: int = -1) -> Body:
+    def split(text: bytes, separator: bytes) -> list[bytes]:
+        if maxsplit == 0:
+            return [text]
+        tokens = text.split(separator or None, maxsplit)
+        # Once at its limit, TensorFlow keeps the rest of the text even if that is empty.
+        return [*tokens, b""] if not separator and len(tokens) == maxsplit else tokens
+
+    return _split_each(split, "sep")
+
+
+@functools.lru_cache(maxsize=32)
+def _to_first(delimiters: bytes) -> bytes:
+    return bytes.maketrans(delimiters, delimiters[:1] * len(delimiters))
+
+
+@string_op("StringSplit", f"input: string, delimiter: string -> {_TOKENS}", shaped_by=None)
+def string_split(site: Site, *, skip_empty: bool = True) -> Body:
+    def split(text: bytes, delimiters: bytes) -> list[bytes]:
+        if not delimiters or not text:
+            return [text[index : index + 1] for index in range(len(text))]
+        tokens = text.translate(_to_first(delimiters)).split(delimiters[:1])
+        return list(filter(None, tokens)) if skip_empty else tokens
+
+    return _split_each(split, "delimiter")
