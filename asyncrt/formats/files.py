@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -26,7 +26,7 @@ _GRAPH_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*(?:node|library|ver
 def read_program(
     path: StrPath,
     *,
-    tags: Iterable[str] | None = None,
+    tags: Collection[str] | None = None,
     inputs: Mapping[str, str] | None = None,
     outputs: Mapping[str, str] | None = None,
     fallback: str | None = None,

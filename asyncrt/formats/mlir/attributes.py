@@ -1,7 +1,6 @@
 """Reads attributes."""
 
 import re
-from typing import get_args
 
 from asyncrt import ir
 from asyncrt.formats.mlir import numbers
@@ -116,8 +115,8 @@ def _parse_dialect_attribute(scanner: Scanner, may_have_type: bool) -> ir.Attrib
     start = scanner.offset
     text = parse_dialect_name(scanner)
     if is_alias(text):
-        value: ir.Attribute = scanner.use_alias(text, start)
-        if not isinstance(value, get_args(ir.Attribute)):
+        value = scanner.use_alias(text, start)
+        if not isinstance(value, ir.Attribute):
             raise scanner.error(f"{text} is a location, not an attribute", start)
         return value
     shape = _SHAPE.fullmatch(text)

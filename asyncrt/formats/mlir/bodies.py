@@ -9,7 +9,7 @@ from asyncrt import ir
 from asyncrt.formats.mlir.attributes import add_dictionary, add_properties
 from asyncrt.formats.mlir.custom import CustomOp
 from asyncrt.formats.mlir.forms import form_of
-from asyncrt.formats.mlir.locations import parse_trailing_location
+from asyncrt.formats.mlir.locations import at_location, parse_location, parse_trailing_location
 from asyncrt.formats.mlir.scanner import KEYWORD, SPACE, SUFFIX_NAME, Scanner, token
 from asyncrt.formats.mlir.scope import VALUE_NAME, Scope
 from asyncrt.formats.mlir.types import parse_function_type, parse_type, parse_types
@@ -105,7 +105,7 @@ class BodyParser:
             name_offset = scanner.offset
             name = scanner.require(KEYWORD, "an op" if names else "an op or tfrt.return")
             operands, types, attributes, regions = self._parse_custom(scope, name, name_offset)
-        source = parse_trailing_location(scanner, location)
+        source = parse_location(scanner) if at_location(scanner) else location
         if regions:
             regions = [dataclasses.replace(r, location=source, position=position) for r in regions]
 
@@ -113,7 +113,7 @@ class BodyParser:
         self._define_results(scope, names, types, start)
         return ir.Op(
             name,
-            tuple([operand[1] for operand in operands]),
+            tuple([operand.register for operand in operands]),
             tuple(range(first, first + len(types))),
             attributes or ir.NO_ATTRIBUTES,
             tuple(regions),
@@ -140,6 +140,9 @@ class BodyParser:
     def _define_results(
         self, scope: Scope, names: list[tuple[str, int, int]], types: Sequence[str], start: int
     ) -> None:
+        if len(names) == len(types) == 1 and names[0][1] == 1:  # as for most ops
+            scope.define(names[0][0], types[0], start)
+            return
         if not names:
             scope.register_types += types
             return
@@ -190,7 +193,7 @@ class BodyParser:
             generic = f'"{name}"(%a, ...) : (types) -> (types)'
             raise scanner.error(f"{name} has no custom form: write it as {generic}", start)
 
-        operand_types = tuple([operand[2] for operand in op.all_operands])
+        operand_types = tuple([operand.type for operand in op.all_operands])
         use = (kernel, operand_types)
         if use not in self._checked:
             if not kernel.signature.operands.accepts(operand_types):

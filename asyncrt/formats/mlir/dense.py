@@ -11,8 +11,9 @@ from asyncrt.ir import DenseAttr, OpaqueAttr
 from asyncrt.values.dtypes import BY_MLIR
 from asyncrt.values.limits import CONSTANT_SIZE
 
-_STATIC_TYPE = re.compile(r"(?:tensor|vector)<((?:\d+x)*)([^?*\[].*)>", re.DOTALL)
+_STATIC_TYPE = re.compile(r"(?:tensor|vector)<((?:\d+x)*)([^\d?*\[].*)>", re.DOTALL)
 _ELEMENT = token(rf"{numbers.NUMBER}|true\b|false\b")
+_PART_OF_A_BYTE = re.compile(r"u?i[24]|f[46]E.*")  # only hex keeps the spare bits
 _MAX_RANK = 64  # NumPy's
 _MAX_LISTED = 100  # As in MLIR, more elements than this print as hex.
 _BITS = [bytes(byte >> bit & 1 for bit in range(8)) for byte in range(256)]
@@ -134,9 +135,7 @@ def _elements_text(dense: DenseAttr) -> str:
         return ""
     if data == data[:size] * (len(data) // size):
         data = data[:size]
-    kind = numbers.integer_type(dense.type)
-    is_narrow = kind is not None and 1 < kind.width < 8  # its spare bits may be set or clear
-    if is_narrow or (len(data) > size and count > _MAX_LISTED):
+    if _PART_OF_A_BYTE.fullmatch(dense.type) or (len(data) > size and count > _MAX_LISTED):
         return f'"0x{(_pack_bits(data) if dense.type == "i1" else data).hex().upper()}"'
     texts = [_element_text(data[at : at + size], dense.type) for at in range(0, len(data), size)]
     for length in reversed(dense.shape) if len(texts) > 1 else ():

@@ -1,7 +1,6 @@
 """Reads `loc(...)`."""
 
 import re
-from typing import get_args
 
 from asyncrt import ir
 from asyncrt.formats.mlir.attributes import parse_attribute
@@ -18,7 +17,7 @@ def parse_trailing_location(scanner: Scanner, default: ir.Location) -> ir.Locati
 
 
 def at_location(scanner: Scanner) -> bool:
-    return scanner.at("loc") and scanner.peek_keyword() == "loc"
+    return scanner.text.startswith("loc", scanner.offset) and scanner.peek_keyword() == "loc"
 
 
 def parse_location(scanner: Scanner) -> ir.Location:
@@ -93,8 +92,8 @@ def _parse_alias(scanner: Scanner) -> ir.Location:
     name = scanner.require(_ALIAS, "an alias")
     if name not in scanner.aliases:
         _define_early(scanner, name)
-    location: ir.Location = scanner.use_alias(name, start)
-    if not isinstance(location, get_args(ir.Location)):
+    location = scanner.use_alias(name, start)
+    if not isinstance(location, ir.Location):
         raise scanner.error(f"{name} is an attribute, not a location", start)
     return location
 

@@ -133,7 +133,7 @@ class _FileParser:
         scanner.match(_VISIBILITY)
         name = parse_symbol_name(scanner)
         scope = Scope(scanner)
-        unnamed = []
+        unnamed: list[str] = []
         for _ in scanner.items("(", ")"):
             if scope.register_types or (scanner.at("%") and not unnamed):
                 self._bodies.parse_argument(scope)

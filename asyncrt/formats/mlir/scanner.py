@@ -31,7 +31,7 @@ def token(pattern: str) -> re.Pattern[str]:
 KEYWORD = token(BARE_NAME)
 _SPACE = re.compile(SPACE)
 _ANY_TOKEN = re.compile(r"[%@#!^]?[\w$.]{1,40}|->|.", re.DOTALL)
-_BRACKET = re.compile(r'->|>=|["<>()\[\]{}]')
+_BRACKET = re.compile(r'->|>=|//[^\r\n]*|["<>()\[\]{}]')
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _NAMED_ESCAPES = ((b"\\\\", b"\\5C"), (b'\\"', b"\\22"), (b"\\n", b"\\0A"), (b"\\t", b"\\09"))
 _BAD_ESCAPE = re.compile(rb"\\(?![0-9A-Fa-f]{2})")
