@@ -77,6 +77,8 @@ class Policy(NamedTuple):
     max_concurrency: int | None = None
     max_batch_size: int | None = None
     batch_timeout: float = 0.0
+    owner: object = None  # calls with the same owner share a concurrency limit
+    variant: object = None  # and with the same variant too, a batch
 
 
 @dataclass(slots=True)

@@ -34,7 +34,8 @@ class Kernel:
     cost: int = 1
     syntax: Syntax | None = None
     summary: str = ""
-    builtin: bool = True  # its failures become `KernelError`s, and it may run on any thread
+    builtin: bool = True  # it may run on any thread, and no user's kernel can take its name
+    own_errors: bool = False  # its exceptions stay as they are, as a user's do, and not KernelError
 
 
 _kernels: dict[str, Kernel] = {}
@@ -55,13 +56,14 @@ def declare_linked(
     attributes: Mapping[str, str] | None = None,
     cost: int = 1,
     syntax: Syntax | None = None,
+    own_errors: bool = False,
 ) -> Callable[[_Binder], _Binder]:
     """Declare a built-in kernel by a function from each `Site` to its binding."""
 
     def decorate(bind: _Binder) -> _Binder:
         summary = (bind.__doc__ or "").strip().partition("\n")[0]
         types = parse_signature(signature)
-        register(Kernel(name, types, bind, attributes or {}, cost, syntax, summary))
+        register(Kernel(name, types, bind, attributes or {}, cost, syntax, summary, True, own_errors))
         return bind
 
     return decorate

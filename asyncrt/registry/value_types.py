@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from asyncrt.registry.kernels import load_dialect
+from asyncrt.registry.scalars import scalar_types
 
 
 class ValueType(NamedTuple):
@@ -17,7 +18,7 @@ class ValueType(NamedTuple):
 
 
 _OPAQUE = ValueType()
-_types: dict[str, ValueType] = {}
+_types = {name: ValueType(accept, code=code) for name, accept, code in scalar_types()}
 
 
 def declare_type(name: str, value_type: ValueType) -> None:

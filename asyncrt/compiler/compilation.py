@@ -1,0 +1,57 @@
+"""Compiles a plan a little at a time, so that the event loop can run in between."""
+
+import threading
+from collections.abc import Iterator
+
+from asyncrt.compiler.generate import generate_block, generate_call
+from asyncrt.compiler.partition import partition
+from asyncrt.compiler.plan import Block, Plan, Step
+
+
+class Compilation:
+    """The compiling of one plan. Any loop that calls the plan may carry it on."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._pieces = _compile(plan)
+        self._lock = threading.Lock()
+
+    def advance(self) -> bool:
+        """Compile one more piece, unless another thread is at it. Return whether any is left."""
+        if not self._lock.acquire(blocking=False):
+            return True
+        try:
+            return next(self._pieces, False)
+        finally:
+            self._lock.release()
+
+
+def _compile(plan: Plan) -> Iterator[bool]:
+    yield from _compile_call(plan) if plan.flat else _compile_blocks(plan)
+    plan.compilation = None
+
+
+def _compile_blocks(plan: Plan) -> Iterator[bool]:
+    schedule: list[Step | Block] = []
+    for node in partition(plan):
+        if isinstance(node, Block):
+            yield from _compile_callees(node.steps)
+            node.run = generate_block(plan, node)
+        if node is not None:
+            schedule.append(node)
+        if not isinstance(node, Step):
+            yield True
+    plan.schedule = schedule
+
+
+def _compile_call(plan: Plan) -> Iterator[bool]:
+    if plan.call is None:
+        yield from _compile_callees(plan.steps)
+        plan.call = generate_call(plan)
+
+
+def _compile_callees(steps: list[Step]) -> Iterator[bool]:
+    for step in steps:
+        for callee in step.callees:
+            if callee.call is None:
+                yield from _compile_call(callee)
+                yield True

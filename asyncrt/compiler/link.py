@@ -1,0 +1,270 @@
+"""Links a function and all that it reaches: each op meets its kernel and becomes a step."""
+
+import dataclasses
+import functools
+import math
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextvars import Context
+from typing import Any, Literal, cast
+
+from asyncrt import ir
+from asyncrt.compiler.analysis import analyse, callees_first, find_flatness
+from asyncrt.compiler.checks import check_calls, check_op
+from asyncrt.compiler.compilation import Compilation
+from asyncrt.compiler.overrun import OverrunWatch
+from asyncrt.compiler.placement import integer_attribute, place
+from asyncrt.compiler.plan import Placement, Plan, Step
+from asyncrt.registry import (
+    Branch,
+    Compute,
+    Constant,
+    Kernel,
+    Loop,
+    Site,
+    find_kernel,
+    unknown_kernel,
+)
+from asyncrt.registry.tf_ops import MissingOps
+from asyncrt.values.chain import CHAIN
+from asyncrt.values.errors import ProgramError
+
+CompileMode = Literal["auto", "always", "never"]
+
+DEFAULT_THRESHOLD = 1000
+_COLD_CALLS = 20  # compiling a step costs about as much as interpreting it this many times
+_MAX_FOLDED_WORK = 10_000_000
+
+
+class Linker:
+    """Holds the plans and resources of one loaded program."""
+
+    def __init__(
+        self,
+        program: ir.Program,
+        *,
+        threshold: int = DEFAULT_THRESHOLD,
+        mode: CompileMode = "never",
+        fallback: str | None = None,
+        kernels: Callable[[str], Kernel | None] = find_kernel,
+    ) -> None:
+        self.program = program
+        self.functions = {function.name: function for function in program.functions}
+        self.resources: dict[Any, Any] = {}
+        self.fallback = fallback
+        self.kernels = kernels
+        self.watches: dict[str, OverrunWatch] = {}
+        self._threshold = threshold
+        self._mode = mode
+        self._plans: dict[int, Plan] = {}  # by the id of the function
+        self._fresh: list[Plan] = []  # those of the link under way
+        self._lock = threading.Lock()
+
+    def link(self, function: ir.Function) -> Plan:
+        """Return the plan of a function or region of the program. Raises `ProgramError`."""
+        with self._lock:
+            known = len(self._plans)
+            try:
+                plan = self.plan_for(function)
+                self._link_fresh()
+            except BaseException:
+                self._plans = dict(list(self._plans.items())[:known])
+                raise
+            finally:
+                self._fresh = []
+        return plan
+
+    def plan_named(self, name: str) -> Plan:
+        if name not in self.functions:
+            raise ProgramError(f"no function is named @{name}")
+        return self.plan_for(self.functions[name])
+
+    def plan_for(self, function: ir.Function, parent: Plan | None = None) -> Plan:
+        """Return the plan of `function`, which is still empty if this link is the first to ask."""
+        if id(function) not in self._plans:
+            threshold = parent.threshold if parent else self._threshold_of(function)
+            body = self._native_body(function) if function.kind == "native" else function
+            self._plans[id(function)] = plan = Plan(body, threshold)
+            self._fresh.append(plan)
+        return self._plans[id(function)]
+
+    def _link_fresh(self) -> None:
+        missing: list[tuple[ir.Op, MissingOps]] = []
+        for plan in self._fresh:  # It grows as ops refer to functions.
+            missing += _FunctionLinker(self, plan).link()
+        if missing:
+            every = MissingOps(name for _, error in missing for name in error.names)
+            raise self.program.error(every.message, missing[0][0])
+        fresh = set(self._fresh)
+        for plan in self._fresh:
+            analyse(plan)
+        ordered = [plan for plan in callees_first(self._fresh) if plan in fresh]
+        for plan in ordered:
+            find_flatness(plan)
+            if self._mode != "never":
+                plan.cold_calls = _COLD_CALLS
+                plan.compilation = Compilation(plan)
+        if self._mode == "always":
+            for plan in ordered:
+                while plan.compilation is not None:
+                    plan.compilation.advance()
+
+    def _threshold_of(self, function: ir.Function) -> float:
+        if function.kind == "sync":
+            return math.inf  # It has no chains: only running inline keeps its kernels in order.
+        try:
+            for attributes in (function.attributes, self.program.attributes):
+                if (found := integer_attribute(attributes, ir.COST_THRESHOLD)) is not None:
+                    return found
+        except ProgramError as error:
+            raise self.program.error(error.message, function) from None
+        return self._threshold
+
+    def _native_body(self, function: ir.Function) -> ir.Function:
+        """Give a native function a body of one op: the kernel with its name."""
+        kernel = self.kernels(function.name) or self.kernels(f"native.{function.name}")
+        if kernel is None:
+            message = f"the native function @{function.name} needs a kernel of the same name"
+            raise self.program.error(message, function)
+        types = function.argument_types + function.result_types
+        operands = tuple(range(len(function.argument_types)))
+        results = tuple(range(len(operands), len(types)))
+        op = ir.Op(kernel.name, operands, results, {}, (), function.location, function.position)
+        return dataclasses.replace(function, register_types=types, ops=(op,), returns=results)
+
+
+class _FunctionLinker:
+    def __init__(self, linker: Linker, plan: Plan) -> None:
+        self._linker = linker
+        self._plan = plan
+        self._types = plan.function.register_types
+        self._uses = Counter(register for op in plan.function.ops for register in op.operands)
+        self._uses.update(plan.function.returns)
+        self._fresh_registers: set[int] = set()
+
+    def link(self) -> list[tuple[ir.Op, MissingOps]]:
+        """Return the TensorFlow ops that lack a kernel, so that one error can list them all."""
+        missing = []
+        for op in self._plan.function.ops:
+            try:
+                self._link_op(op)
+            except MissingOps as error:
+                missing.append((op, error.with_traceback(None)))
+            except ProgramError as error:
+                if error.file is not None:
+                    raise
+                raise self._linker.program.error(error.message, op) from None
+        return missing
+
+    def _link_op(self, op: ir.Op) -> None:
+        linker, constants, types = self._linker, self._plan.constants, self._types
+        kernel = linker.kernels(op.name)
+        if kernel is None:
+            raise ProgramError(unknown_kernel(op.name))
+        operand_types = tuple([types[register] for register in op.operands])
+        result_types = tuple([types[register] for register in op.results])
+        check_op(op, kernel, operand_types, result_types)
+        arguments = self._without_chains(op.operands, operand_types)
+        callees = self._callees(op)
+
+        def function_named(name: str) -> Plan:
+            callees.append(linker.plan_named(name))
+            return callees[-1]
+
+        site = Site(
+            op,
+            operand_types,
+            result_types,
+            tuple(callees),
+            {i: constants[r] for i, r in enumerate(arguments) if r in constants},
+            frozenset([i for i, r in enumerate(arguments) if r in self._fresh_registers]),
+            linker.resources,
+            linker.fallback,
+            function_named,
+        )
+        binding = kernel.bind(site)
+        if isinstance(binding, Constant):
+            values = binding.values
+            if all(register in constants for register in op.operands):
+                self._set_constants(op, values)
+                return
+            binding = Compute(lambda *_: values[0] if len(values) == 1 else values, device="")
+        step = Step(op, binding, kernel)
+        if isinstance(binding, Compute):
+            step.arguments = arguments
+            step.values = self._without_chains(op.results, result_types)
+            self._link_compute(step, binding, kernel)
+            if binding.pure and self._fold(step, binding):
+                return
+        elif isinstance(binding, Branch | Loop):
+            used = check_calls(op.name, binding, operand_types, result_types)
+            step.arguments = op.operands[:used]
+            called = binding.functions if isinstance(binding, Branch) else (binding.body,)
+            step.callees = cast(tuple[Plan, ...], tuple(called))
+        else:
+            step.callees = tuple(callees)
+        self._plan.steps.append(step)
+
+    def _link_compute(self, step: Step, compute: Compute, kernel: Kernel) -> None:
+        if len(step.values) < len(step.op.results):
+            step.chains = tuple([r for r in step.op.results if self._types[r] == ir.CHAIN_TYPE])
+        step.label = compute.label or step.label
+        step.effect = compute.effect or bool(step.chains)
+        step.body = compute.body
+        if compute.context is not None:
+            step.body = functools.partial(_run_in_copy, compute.context, compute.body)
+        place(step, compute, kernel.cost, self._plan.threshold)
+        if step.placement is Placement.INLINE and not kernel.builtin:
+            step.watch = self._linker.watches.setdefault(step.label, OverrunWatch())
+        if compute.fresh:
+            self._fresh_registers.update([r for r in step.values if self._uses[r] == 1])
+
+    def _callees(self, op: ir.Op) -> list[Plan]:
+        callees = []
+        for name in sorted(op.attributes):
+            attribute = op.attributes[name]
+            for item in attribute.items if isinstance(attribute, ir.ArrayAttr) else (attribute,):
+                if isinstance(item, ir.SymbolAttr) and not item.nested:
+                    callees.append(self._linker.plan_named(item.name))
+        return callees + [self._linker.plan_for(region, self._plan) for region in op.regions]
+
+    def _fold(self, step: Step, compute: Compute) -> bool:
+        """Run a cheap, pure step now if its operands are constants. Return whether it ran."""
+        constants = self._plan.constants
+        if step.placement not in (Placement.INLINE, Placement.ADAPTIVE):
+            return False
+        if not all(register in constants for register in step.op.operands):
+            return False
+        arguments = [constants[register] for register in step.arguments]
+        try:
+            if compute.work is not None and compute.work(*arguments) > _MAX_FOLDED_WORK:
+                return False
+            result = step.body(*arguments)
+        except Exception:
+            return False  # It fails again when it runs, where an error is a value.
+        values = [result] if len(step.values) == 1 else list(result or ())
+        if len(values) != len(step.values):
+            return False
+        for value in values:
+            if hasattr(value, "setflags"):
+                value.setflags(write=False)
+        self._set_constants(step.op, tuple(values))
+        self._fresh_registers.difference_update(step.values)
+        return True
+
+    def _set_constants(self, op: ir.Op, values: tuple[Any, ...]) -> None:
+        remaining = iter(values)
+        for register in op.results:
+            is_chain = self._types[register] == ir.CHAIN_TYPE
+            self._plan.constants[register] = CHAIN if is_chain else next(remaining)
+
+    @staticmethod
+    def _without_chains(registers: tuple[int, ...], types: tuple[str, ...]) -> tuple[int, ...]:
+        if ir.CHAIN_TYPE not in types:
+            return registers
+        return tuple([r for r, t in zip(registers, types, strict=True) if t != ir.CHAIN_TYPE])
+
+
+def _run_in_copy(context: Context, body: Callable[..., Any], *arguments: Any) -> Any:
+    return context.copy().run(body, *arguments)
