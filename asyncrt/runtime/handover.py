@@ -1,0 +1,94 @@
+"""Hands compiled code that has raised over to the interpreter.
+
+The traceback holds a Python frame for the block and for each plain call inside it. Its line gives
+the step, and its locals give the live values. Those go back into registers, and the interpreter
+takes the remaining steps. No kernel runs twice.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from types import FrameType, TracebackType
+from typing import TYPE_CHECKING, Any
+
+from asyncrt.compiler.gauge import NotInline
+from asyncrt.compiler.generate import LISTING, Listing
+from asyncrt.ir import CHAIN_TYPE
+from asyncrt.runtime.failures import Failure, raise_if_exiting
+from asyncrt.values.chain import CHAIN
+
+if TYPE_CHECKING:
+    from asyncrt.runtime.frame import Frame
+
+
+def hand_over(frame: Frame, failure: Failure) -> None:
+    """Carry on in `frame`, which belongs to the outermost compiled code in the traceback."""
+    raise_if_exiting(failure)
+    traceback = _compiled(failure.error.__traceback__)
+    while traceback is not None:
+        listing: Listing = traceback.tb_frame.f_globals[LISTING]
+        line = listing.lines.get(traceback.tb_lineno)
+        if line is None:
+            break
+        step = listing.steps[line.step]
+        inner = _compiled(traceback.tb_next) if step.callees else None
+        again = line.repeatable or (inner is None and isinstance(failure.error, NotInline))
+        _restore(frame, listing, _take_locals(traceback.tb_frame, listing), line.step, again)
+        if again:
+            failure.received = True
+            return
+        if inner is None:
+            failure.error.with_traceback(traceback.tb_next)
+            failure.blame(step)
+            frame.finish(step, failure)
+            return
+        callee = inner.tb_frame.f_globals[LISTING].plan
+        frame = type(frame)(frame.request, callee, frame, step.values, frame.depth)
+        traceback = inner
+    frame.request.stop(failure)  # No kernel raised it: Python ran out of memory or stack.
+
+
+def _compiled(traceback: TracebackType | None) -> TracebackType | None:
+    if traceback is not None and LISTING in traceback.tb_frame.f_globals:
+        return traceback
+    return None
+
+
+def _take_locals(python_frame: FrameType, listing: Listing) -> dict[int, Any]:
+    """Move the values out of a finished frame, which the error will keep alive."""
+    registers = listing.registers
+    values = {registers[name]: v for name, v in python_frame.f_locals.items() if name in registers}
+    python_frame.clear()
+    python_frame.f_locals  # noqa: B018  # Before Python 3.13, reading refreshes a cached copy.
+    for register, wrap in listing.unwrapped.items():
+        if type(values.get(register)) is int:
+            values[register] = wrap(values[register])
+    return values
+
+
+def _restore(
+    frame: Frame, listing: Listing, values: dict[int, Any], index: int, again: bool
+) -> None:
+    """Put `frame` in the state that interpreting the steps before `index` would have left."""
+    plan, steps = listing.plan, listing.steps
+    first_left = index if again else index + 1
+    frame.unpack(steps[first_left:])
+    done = Counter(register for step in steps[:first_left] for register in step.inputs)
+    made = [register for step in steps[:index] for register in step.op.results]
+    if plan.flat:
+        made += range(len(plan.argument_types))
+    else:
+        inside = {register for step in steps for register in step.op.results}
+        left = Counter(register for step in steps[first_left:] for register in step.inputs)
+        for register in left.keys() - inside:  # The block took these for all its steps at once.
+            outside = frame.unread[register] if register in frame.registers else 0
+            frame.unread[register] = outside + left[register]
+            frame.registers[register] = values[register]
+    for register in made:
+        unread = plan.readers.get(register, 0) - done[register]
+        if unread or register in plan.returned:
+            is_chain = plan.function.register_types[register] == CHAIN_TYPE
+            frame.unread[register] = unread
+            (frame.deliver if unread else frame.emit)(
+                register, CHAIN if is_chain else values[register]
+            )

@@ -1,0 +1,25 @@
+"""Starts a step that does not run inline."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from asyncrt.compiler.plan import Placement, Step
+from asyncrt.runtime.task_run import TaskRun
+from asyncrt.runtime.thread_run import ThreadRun
+
+if TYPE_CHECKING:
+    from asyncrt.runtime.frame import Frame
+
+
+def launch(frame: Frame, step: Step, arguments: list[Any]) -> None:
+    request = frame.request
+    in_task = step.placement in (Placement.TASK, Placement.DEVICE) or step.compute.policy
+    start = TaskRun if in_task else ThreadRun
+    if request.lane.deterministic:
+        request.lane.defer(request, functools.partial(start, frame, step, arguments))
+        return
+    start(frame, step, arguments)
+    if step.yields:
+        request.scheduler.end_slice()

@@ -1,0 +1,167 @@
+"""A kernel's options, applied to one call: timeout, retries, concurrency limit and batching.
+
+A thread cannot be interrupted. When an attempt gives up on one, the thread keeps its slot, and the
+next attempt first waits for it, within that attempt's own timeout.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import random
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any
+
+from asyncrt.compiler.plan import Placement, Step
+from asyncrt.registry import Policy
+from asyncrt.runtime.failures import Failure, caught
+from asyncrt.values.async_value import AsyncValue
+
+if TYPE_CHECKING:
+    from asyncrt.runtime.lane import Lane
+
+_FIRST_BACKOFF = 0.005
+_MAX_BACKOFF = 1.0
+_jitter = random.Random()  # The shared generator may be seeded by the user, for other ends.
+
+
+async def call_guarded(lane: Lane, step: Step, arguments: Sequence[Any]) -> Any:
+    policy = step.compute.policy or Policy()
+    call = _Call(lane, step, policy)
+    attempt = call.join_batch if policy.max_batch_size else call.run
+    for retry in range(policy.retries):
+        try:
+            return await _within(policy.timeout, attempt, arguments)
+        except Exception:
+            backoff = min(_MAX_BACKOFF, _FIRST_BACKOFF * 2 ** min(retry, 20))
+        await asyncio.sleep(backoff * _jitter.uniform(0.5, 1.0))
+    return await _within(policy.timeout, attempt, arguments)
+
+
+async def _within(
+    timeout: float | None,
+    attempt: Callable[[Sequence[Any]], Awaitable[Any]],
+    arguments: Sequence[Any],
+) -> Any:
+    if timeout is None:
+        return await attempt(arguments)
+    try:
+        async with asyncio.timeout(timeout) as limit:
+            return await attempt(arguments)
+    except TimeoutError:
+        if not limit.expired():
+            raise
+    finally:
+        del limit  # It holds the task, and the traceback holds this frame.
+    raise TimeoutError(f"no result within {timeout:g} s")
+
+
+class _Call:
+    """The attempts at one call, or at one batch."""
+
+    def __init__(self, lane: Lane, step: Step, policy: Policy) -> None:
+        self._lane = lane
+        self._step = step
+        self._policy = policy
+        self._returned: AsyncValue[None] | None = None  # by the latest attempt's thread
+
+    async def run(self, arguments: Sequence[Any]) -> Any:
+        if self._returned is not None:
+            await self._returned
+        slots = self._slots()
+        if slots is not None:
+            await slots.acquire()
+        return await self._run_in_slot(arguments, slots)
+
+    def _slots(self) -> asyncio.Semaphore | None:
+        limit = self._policy.max_concurrency
+        return self._lane.slots(self._policy.owner, limit) if limit else None
+
+    async def _run_in_slot(self, arguments: Sequence[Any], slots: asyncio.Semaphore | None) -> Any:
+        step = self._step
+        if step.placement in (Placement.THREAD, Placement.BLOCKING):
+            job = _Job(self._lane, step, arguments, slots)
+            self._returned = job.returned
+            return await job.result()
+        try:
+            if step.placement is Placement.DEVICE:
+                return await self._lane.call_on_device(step, arguments)
+            if step.placement is Placement.TASK:
+                return await step.body(*arguments)
+            return step.body(*arguments)
+        finally:
+            if slots is not None:
+                slots.release()
+
+    async def join_batch(self, arguments: Sequence[Any]) -> Any:
+        policy = self._policy
+        assert policy.max_batch_size is not None
+        run = functools.partial(_run_batch, self._lane, self._step, policy)
+        batcher = self._lane.batcher(
+            (policy.owner, policy.variant),
+            self._step.label,
+            run,
+            policy.max_batch_size,
+            policy.batch_timeout,
+            policy.max_concurrency,
+        )
+        entry = batcher.add(arguments, 1)
+        try:
+            return await entry.result
+        finally:
+            entry.withdraw()
+            del entry  # It holds the error, whose traceback holds this frame.
+
+
+async def _run_batch(lane: Lane, step: Step, policy: Policy, items: list[Sequence[Any]]) -> Any:
+    """Call a batched kernel with a list for each of its parameters."""
+    columns = [list(column) for column in zip(*items, strict=True)]
+    return await _Call(lane, step, policy)._run_in_slot(columns, None)
+
+
+class _Job:
+    """One attempt on a thread, which releases its slot only when the thread returns."""
+
+    def __init__(
+        self, lane: Lane, step: Step, arguments: Sequence[Any], slots: asyncio.Semaphore | None
+    ) -> None:
+        self.returned: AsyncValue[None] = AsyncValue()
+        self._post = lane.scheduler.post
+        self._step = step
+        self._arguments = arguments
+        self._slots = slots
+        self._context = copy_context()
+        self._wanted = True
+        self._outcome: Any = None
+        blocking = step.placement is Placement.BLOCKING
+        (lane.blocking_pool if blocking else lane.compute_pool).submit(self)
+
+    def run(self) -> Callable[[], None]:
+        try:
+            if self._wanted:
+                self._outcome = self._context.run(self._step.body, *self._arguments)
+        except BaseException as error:
+            self._outcome = caught(error)
+            self._outcome.blame(self._step)
+        self._arguments = ()
+        return functools.partial(self._post, self._complete)
+
+    def _complete(self) -> None:
+        if self._slots is not None:
+            self._slots.release()
+        if not self._wanted:
+            self._outcome = None
+        self.returned.set_result(None)
+
+    async def result(self) -> Any:
+        try:
+            await self.returned
+            if type(self._outcome) is not Failure:
+                return self._outcome
+            self._outcome.received = True
+            raise self._outcome.error
+        finally:
+            self._wanted = False
+            if self.returned.done():
+                self._outcome = None

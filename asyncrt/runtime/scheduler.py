@@ -1,0 +1,149 @@
+"""Shares one event loop among all the requests on it, whatever their runtime.
+
+Inline work gets a slice of about a millisecond in each turn of the loop. The first work of a turn
+starts the slice and queues `_turn`, whose running shows that the loop has gone round. Work that
+finds the slice spent joins a queue, and `_turn` runs that queue in order, in a new slice. A request
+that is still not done goes to the back.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+from collections import deque
+from collections.abc import Callable
+from contextvars import Context
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from asyncrt.compiler.compilation import Compilation
+from asyncrt.runtime.failures import make_invoker
+
+if TYPE_CHECKING:
+    from asyncrt.runtime.request import Request
+
+_SLICE = 0.001
+_NO_SLICE = 0.0
+_SPENT = 1e-9
+_LAG_SAMPLES = 4096
+
+
+class Scheduler:
+    """Only `post` may be called from another thread."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.deadline = _NO_SLICE
+        self.busy = False  # inline work is running, so more must queue rather than nest
+        self.queue: deque[Request] = deque()
+        self.invoke = make_invoker()
+        self.lags: deque[float] = deque(maxlen=_LAG_SAMPLES)  # how long recent turns took
+        self._slice_started = 0.0
+        self._context = Context()  # so that no callback of ours keeps a request's context alive
+        self._compilations: dict[Compilation, None] = {}
+        self._compiled = False  # in this turn
+        self._inbox: deque[Callable[[], None]] = deque()
+        self._woken = False
+
+    def may_run(self) -> bool:
+        """Whether inline work may start now. Starts this turn's slice if none has."""
+        if self.busy or self.queue:
+            return False
+        if self.deadline == _NO_SLICE:
+            self._start_slice()
+            return True
+        return perf_counter() < self.deadline
+
+    def submit(self, request: Request) -> None:
+        """Run the ready work of `request`, now or in its turn."""
+        if request.scheduled:
+            return
+        request.scheduled = True
+        if self.may_run():
+            self._run(request)
+        else:
+            self.queue.append(request)
+
+    def enqueue(self, request: Request) -> None:
+        """As `submit`, but always in a later turn."""
+        request.scheduled = True
+        self.queue.append(request)
+        if self.deadline == _NO_SLICE:
+            self._start_slice()
+
+    def has_backlog(self) -> bool:
+        return bool(self.queue or self._inbox)
+
+    def end_slice(self) -> None:
+        self.deadline = _SPENT
+
+    def compile(self, compilation: Compilation) -> None:
+        """Carry `compilation` on, a piece in each turn. Call this within a slice."""
+        self._compilations[compilation] = None
+        if not self._compiled:
+            self._compile_piece()
+
+    def post(self, callback: Callable[[], None]) -> None:
+        """Call `callback` on the loop. Posts that arrive together share one wake-up."""
+        self._inbox.append(callback)
+        if not self._woken:
+            self._woken = True
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                self.loop.call_soon_threadsafe(self._read_inbox, context=self._context)
+
+    def _read_inbox(self) -> None:
+        # Cleared first: a post that we miss below then sends a wake-up of its own.
+        self._woken = False
+        for _ in range(len(self._inbox)):
+            self._inbox.popleft()()
+
+    def _start_slice(self) -> None:
+        self._slice_started = perf_counter()
+        self.deadline = self._slice_started + _SLICE
+        self.loop.call_soon(self._turn, context=self._context)
+
+    def _turn(self) -> None:
+        self.lags.append(perf_counter() - self._slice_started)
+        self.deadline = _NO_SLICE
+        self._compiled = False
+        if not self.queue and not self._compilations:
+            return
+        self._start_slice()
+        if self._compilations:
+            self._compile_piece()
+        while self.queue:
+            self._run(self.queue.popleft())
+            if perf_counter() > self.deadline:
+                break
+
+    def _compile_piece(self) -> None:
+        self._compiled = True
+        compilation = next(iter(self._compilations))
+        if not compilation.advance():
+            del self._compilations[compilation]
+
+    def _run(self, request: Request) -> None:
+        self.busy = True
+        try:
+            request.context.run(request.advance)
+        finally:
+            self.busy = False
+            if request.work:
+                self.queue.append(request)
+            else:
+                request.scheduled = False
+
+
+_schedulers: dict[asyncio.AbstractEventLoop, Scheduler] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_schedulers.clear)
+
+
+def scheduler_of(loop: asyncio.AbstractEventLoop) -> Scheduler:
+    if loop not in _schedulers:
+        for other in list(_schedulers):
+            if other.is_closed():
+                _schedulers.pop(other, None)
+        _schedulers[loop] = Scheduler(loop)
+    return _schedulers[loop]

@@ -1,0 +1,66 @@
+"""The counts behind `Runtime.stats()`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from asyncrt.values.errors import Cancelled
+
+
+@dataclass(slots=True)
+class _Batches:
+    count: int = 0
+    items: int = 0
+    max_size: int = 0
+    wait: float = 0.0
+    max_wait: float = 0.0
+
+    def add(self, other: _Batches) -> None:
+        self.count += other.count
+        self.items += other.items
+        self.max_size = max(self.max_size, other.max_size)
+        self.wait += other.wait
+        self.max_wait = max(self.max_wait, other.max_wait)
+
+
+class Tally:
+    """Running totals, in constant memory."""
+
+    def __init__(self) -> None:
+        self.requests = {"completed": 0, "failed": 0, "cancelled": 0, "shed": 0}
+        self._batches: dict[str, _Batches] = {}
+
+    def count(self, error: BaseException | None) -> None:
+        if error is None:
+            self.requests["completed"] += 1
+        else:
+            self.requests["cancelled" if isinstance(error, Cancelled) else "failed"] += 1
+
+    def count_batch(self, label: str, size: int, wait: float) -> None:
+        self._batches.setdefault(label, _Batches()).add(_Batches(1, size, size, wait, wait))
+
+    def add(self, other: Tally) -> None:
+        for name, count in other.requests.items():
+            self.requests[name] += count
+        for label, batches in other._batches.copy().items():
+            self._batches.setdefault(label, _Batches()).add(batches)
+
+    def batches(self) -> dict[str, dict[str, Any]]:
+        return {
+            label: {
+                "count": batches.count,
+                "mean_size": batches.items / batches.count,
+                "max_size": batches.max_size,
+                "mean_wait": batches.wait / batches.count,
+                "max_wait": batches.max_wait,
+            }
+            for label, batches in self._batches.items()
+        }
+
+
+def spread(samples: Iterable[float]) -> dict[str, float]:
+    ordered = sorted(samples) or [0.0]
+    last = len(ordered) - 1
+    return {"p50": ordered[last // 2], "p99": ordered[round(last * 0.99)], "max": ordered[last]}
