@@ -1,33 +1,74 @@
 """An async dataflow executor in the style of TFRT. Only the names exported here are public."""
 
-from typing import TYPE_CHECKING
+import importlib as _importlib
+import typing as _typing
 
 from asyncrt.ir import Program
+from asyncrt.runtime.observers import Observer
+from asyncrt.runtime.runtime import Runtime, load
 from asyncrt.values.async_value import AsyncValue
 from asyncrt.values.chain import Chain, ready_chain
 from asyncrt.values.errors import Cancelled, KernelError, Overloaded, ProgramError
 
-if TYPE_CHECKING:
+# These load on first use. Running a program of scalars needs none of them, and so starts sooner.
+_LAZY = {
+    "ChromeTrace": "runtime.chrome_trace",
+    "FallbackTensor": "values.tensor",
+    "Function": "frontend.function",
+    "batched": "frontend.kernel",
+    "cond": "frontend.control_flow",
+    "function": "frontend.function",
+    "kernel": "frontend.kernel",
+    "map": "frontend.control_flow",
+    "parse": "frontend.files",
+    "recover": "frontend.control_flow",
+    "save": "frontend.files",
+    "to_mlir": "frontend.files",
+    "while_loop": "frontend.control_flow",
+}
+
+if _typing.TYPE_CHECKING:
+    from asyncrt.frontend.control_flow import cond, map, recover, while_loop
+    from asyncrt.frontend.files import parse, save, to_mlir
+    from asyncrt.frontend.function import Function, function
+    from asyncrt.frontend.kernel import batched, kernel
+    from asyncrt.runtime.chrome_trace import ChromeTrace
     from asyncrt.values.tensor import FallbackTensor
 else:
 
     def __getattr__(name):
-        # It needs NumPy, which programs of scalars should not wait for.
-        if name == "FallbackTensor":
-            from asyncrt.values.tensor import FallbackTensor
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(_importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+        return globals()[name]
 
-            return FallbackTensor
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __dir__():
+        return sorted({*globals(), *_LAZY})
 
 
 __all__ = [
     "AsyncValue",
     "Cancelled",
     "Chain",
+    "ChromeTrace",
     "FallbackTensor",
+    "Function",
     "KernelError",
+    "Observer",
     "Overloaded",
     "Program",
     "ProgramError",
+    "Runtime",
+    "batched",
+    "cond",
+    "function",
+    "kernel",
+    "load",
+    "map",
+    "parse",
     "ready_chain",
+    "recover",
+    "save",
+    "to_mlir",
+    "while_loop",
 ]

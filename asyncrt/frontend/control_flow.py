@@ -1,0 +1,222 @@
+"""Control flow that a traced function decides at run time."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from types import CodeType
+from typing import Any
+
+from asyncrt import ir
+from asyncrt.frontend.graph import Node, Scope, Value
+from asyncrt.frontend.trace import Trace, current_trace, holds_traced
+from asyncrt.frontend.traced import Traced, TraceError
+from asyncrt.runtime.function import LoadedFunction
+
+Errors = type[BaseException] | tuple[type[BaseException], ...]
+
+
+def recover(
+    value: Any,
+    *,
+    default: Any = None,
+    handler: Callable[[Any], Any] | None = None,
+    on: Errors = Exception,
+) -> Any:
+    """Return `value` or, if it fails with one of `on`, `default` or `handler(error)`.
+
+    Where `value` comes from an effect, the effects after it run although it failed. A handler that
+    uses kernels or traced values is traced. Any other is called on the loop with the real error.
+    """
+    trace = current_trace("recover")
+    kinds = on if isinstance(on, tuple) else (on,)
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        raise TraceError(f"on= takes an exception class or a tuple of them, not {on!r}")
+    if handler is not None and default is not None:
+        raise TraceError("recover takes default= or handler=, not both")
+    attempt = trace.lift(value)
+    _repair_chains(trace, attempt, kinds)
+    if handler is None:
+        operands = [attempt, trace.lift(default, fresh=True)]
+        return trace.wrap(trace.add("py.recover", operands, attributes={"on": kinds})[0])
+    with trace.inside(Scope(trace.scope)) as region:
+        error = region.argument()
+        if _needs_tracing(handler):
+            region.returns = [trace.lift(handler(trace.wrap(error)), fresh=True)]
+        else:
+            name = getattr(handler, "__name__", type(handler).__name__)
+            region.returns = [trace.call_python(handler, [error], f"the handler {name!r}")]
+    return trace.wrap(_add_with_region(trace, "py.handle", attempt, region, {"on": kinds}))
+
+
+def _add_with_region(
+    trace: Trace, name: str, operand: Value, region: Scope, attributes: dict[str, Any]
+) -> Value:
+    operands = [operand, *region.captures]
+    types = [ir.OBJECT_TYPE]
+    return trace.add(name, operands, types, attributes, [region], region.takes_chain)[0]
+
+
+def _repair_chains(trace: Trace, value: Value, kinds: tuple[type[BaseException], ...]) -> None:
+    """Follow each effect that `value` is computed from with an op that mends its chain."""
+    stack = [value.node]
+    while stack:
+        node = stack.pop()
+        if node is None or (node, kinds) in trace.repaired:
+            continue
+        trace.repaired.add((node, kinds))
+        stack += [operand.node for operand in node.operands if operand.type != ir.CHAIN_TYPE]
+        stack += [node.stands_for, node.selector.node if node.selector else None]
+        if node.is_effect:
+            # The repair takes over the value that later effects already wait for.
+            giver = node.repairs[-1] if node.repairs else node
+            mended = giver.results[0]
+            giver.results = [Value(mended.scope, ir.CHAIN_TYPE), *giver.results[1:]]
+            operands = [node.operands[0], giver.results[0]]
+            node.repairs.append(
+                Node("py.repair", operands, {"on": kinds}, [], node.location, [mended])
+            )
+
+
+def _needs_tracing(handler: Any) -> bool:
+    """Whether `handler` is, or names, a kernel, a function of asyncrt's or a traced value."""
+    return any(
+        holds_traced(thing)
+        or isinstance(thing, LoadedFunction)
+        or getattr(thing, "_records_in_a_trace", None) is True
+        for thing in _named_by(handler)
+    )
+
+
+def _named_by(function: Any) -> Iterator[Any]:
+    yield function
+    if isinstance(function, functools.partial):
+        yield from (*function.args, *function.keywords.values(), *_named_by(function.func))
+    elif inspect.isfunction(function) or inspect.ismethod(function):
+        found = inspect.getclosurevars(function)
+        things = [*found.nonlocals.values(), *found.globals.values()]
+        things += getattr(function, "__defaults__", None) or ()
+        names = _names(function.__code__)
+        for thing in things:
+            yield thing
+            if type(thing) is not Traced:  # As in `self.kernel` or `module.kernel`.
+                yield from (inspect.getattr_static(thing, name, None) for name in names)
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
+    return set(code.co_names).union(*inner)
+
+
+def cond(
+    predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *args: Any
+) -> Any:
+    """Return `if_true(*args)` or `if_false(*args)`. Both are traced, and only one runs."""
+    trace = current_trace("cond")
+    if not callable(if_true) or not callable(if_false) or Traced in (type(if_true), type(if_false)):
+        raise TraceError("the branches of cond are functions: write `lambda: value` for a value")
+    truth = _truth(trace, predicate)
+    regions = [Scope(trace.scope), Scope(trace.scope)]
+    outcomes = []
+    for region, branch in zip(regions, (if_true, if_false), strict=True):
+        with trace.inside(region):
+            outcomes.append(branch(*args))
+    first, second = outcomes
+    split = type(first) is type(second) is tuple and len(first) == len(second) > 0
+    for region, outcome in zip(regions, outcomes, strict=True):
+        with trace.inside(region):
+            region.returns = [trace.lift(p, fresh=True) for p in (outcome if split else [outcome])]
+    # The two regions of an `if` have one signature.
+    captured = [*regions[0].captures, *regions[1].captures]
+    effect = regions[0].takes_chain or regions[1].takes_chain
+    for region in regions:
+        region.takes_chain = effect
+        region.captures = {outer: region.see(outer) or outer for outer in captured}
+    types = [ir.OBJECT_TYPE] * len(regions[0].returns)
+    results = trace.add("tfrt.if", list(regions[0].captures), types, None, regions, effect)
+    trace.scope.nodes[-1].selector = truth
+    return tuple(trace.wrap(value) for value in results) if split else trace.wrap(results[0])
+
+
+def _truth(trace: Trace, predicate: Any) -> Value:
+    return trace.add("py.truth", [trace.lift(predicate)], ["i1"])[0]
+
+
+def while_loop(condition: Callable[..., Any], body: Callable[..., Any], state: Any) -> Any:
+    """Set `state = body(state)` while `condition(state)` holds, and return the last state.
+
+    A state that is a tuple stays one, so it can be unpacked. A function with a parameter for each
+    of its items is called with the items.
+    """
+    trace = current_trace("while_loop")
+    first = _leaves(trace, state, state)
+    truth = _truth(trace, _call_on(condition, _assemble(trace, state, first)))
+    with trace.inside(trace.define(trace.scope, "while")) as loop:
+        current = _assemble(trace, state, [loop.argument() for _ in first])
+        following = _leaves(trace, state, _call_on(body, current))
+        again = _truth(trace, _call_on(condition, _assemble(trace, state, following)))
+        loop.returns = [*following, *loop.captures.values(), again]
+    operands = [*first, *loop.captures]
+    attributes = {"body_fn": ir.SymbolAttr(loop.name), "parallel_iterations": ir.IntAttr(1)}
+    types = [operand.type for operand in operands]
+    results = trace.add("tfrt.while", operands, types, attributes, (), loop.takes_chain)
+    trace.scope.nodes[-1].selector = truth
+    return _assemble(trace, state, results)
+
+
+def _is_split(layout: Any) -> bool:
+    return isinstance(layout, tuple) and len(layout) > 0
+
+
+def _leaves(trace: Trace, layout: Any, state: Any) -> list[Value]:
+    """Take `state` apart as far as `layout` is made of tuples."""
+    if not _is_split(layout):
+        return [trace.lift(state, fresh=True)]
+    if type(state) is Traced:
+        types = [ir.OBJECT_TYPE] * len(layout)
+        state = [trace.wrap(value) for value in trace.add("py.unpack", [trace.lift(state)], types)]
+    if not isinstance(state, tuple | list) or len(state) != len(layout):
+        raise TraceError(
+            f"the body of while_loop must return {len(layout)} values, as its state has"
+        )
+    return [leaf for pair in zip(layout, state, strict=True) for leaf in _leaves(trace, *pair)]
+
+
+def _assemble(trace: Trace, layout: Any, leaves: list[Value]) -> Any:
+    return _arrange(layout, (trace.wrap(leaf) for leaf in leaves))
+
+
+def _arrange(layout: Any, leaves: Iterator[Traced]) -> Any:
+    if not _is_split(layout):
+        return next(leaves)
+    parts = [_arrange(part, leaves) for part in layout]
+    return layout._make(parts) if hasattr(layout, "_make") else tuple(parts)
+
+
+def _call_on(function: Callable[..., Any], state: Any) -> Any:
+    if isinstance(state, tuple):
+        try:
+            inspect.signature(function).bind(state)
+        except TypeError:
+            return function(*state)
+    return function(state)
+
+
+def map(fn: Callable[[Any], Any], items: Any, *, limit: int | None = None) -> Any:
+    """Return the list of `fn(item)`, with at most `limit` items under way at once.
+
+    Effects inside `fn` keep the order of the items. The first error is the result.
+    """
+    trace = current_trace("map")
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise TraceError(
+            f"limit= takes a positive integer that is known when tracing, not {limit!r}"
+        )
+    if isinstance(items, Iterator):
+        items = list(items)  # The first call would use it up.
+    sequence = trace.lift(items)
+    with trace.inside(Scope(trace.scope)) as region:
+        region.returns = [trace.lift(fn(trace.wrap(region.argument())), fresh=True)]
+    attributes = {"limit": ir.IntAttr(limit or 0)}
+    return trace.wrap(_add_with_region(trace, "py.map", sequence, region, attributes))

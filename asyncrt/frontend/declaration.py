@@ -1,0 +1,170 @@
+"""A user's kernel as the registry and the linker see it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from asyncrt import ir
+from asyncrt.frontend.trace import ANY_SIGNATURE
+from asyncrt.registry import Compute, Kernel, Policy, Site, find_type
+from asyncrt.values.errors import ProgramError
+
+_Converters = Sequence[Callable[[Any], Any] | None]
+# What an attribute is in a BEF file that does not say, by its parameter's annotation.
+_KINDS = {"int": "i64", "float": "f64", "bool": "i1", "str": "string", "bytes": "string"}
+_PARAMETER = inspect.Parameter
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    name: str | None = None
+    cost: int | None = None
+    blocking: bool = False
+    results: int | None = None
+    effect: bool = False
+    device: str | None = None
+    policy: Policy | None = None
+
+
+class Declaration:
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        self.function = function
+        self.options = options
+        self.signature = inspect.signature(function)
+        plain_name = getattr(function, "__qualname__", type(function).__name__)
+        self.label = options.name or plain_name.rpartition("<locals>.")[2]
+        parameters = self.signature.parameters.values()
+        self._keywords = {p.name: p for p in parameters if p.kind is _PARAMETER.KEYWORD_ONLY}
+        self._takes_any_keyword = any(p.kind is _PARAMETER.VAR_KEYWORD for p in parameters)
+        required = {
+            name: _KINDS.get(_annotation(parameter), "any")
+            for name, parameter in self._keywords.items()
+            if parameter.default is _PARAMETER.empty
+        }
+        summary = (inspect.getdoc(function) or "").partition("\n")[0]
+        self.kernel = Kernel(
+            self.label, ANY_SIGNATURE, self._bind, required, summary=summary, builtin=False
+        )
+
+    def _bind(self, site: Site) -> Compute:
+        options = self.options
+        operands = [type_ for type_ in site.operand_types if type_ != ir.CHAIN_TYPE]
+        results = [type_ for type_ in site.result_types if type_ != ir.CHAIN_TYPE]
+        keywords = self._attributes(site.attributes)
+        self._check(len(operands), len(results), keywords)
+        body = functools.partial(self.function, **keywords) if keywords else self.function
+        exposers = [find_type(type_).expose for type_ in operands]
+        # Scalars are taken on trust: checking one would cost as much as a small kernel.
+        accepters = [find_type(t).accept if t.startswith("!") else None for t in results]
+        policy = options.policy
+        spread = options.results is not None and len(results) > 0
+        if spread or any(exposers) or any(accepters):
+            batched = policy is not None and policy.max_batch_size is not None
+            body = _adapt(body, _Adapter(exposers, accepters, spread and len(results) > 1, batched))
+        if policy is not None:
+            variant = (*site.operand_types, *results, *sorted(map(_hashable, keywords.items())))
+            policy = policy._replace(owner=self, variant=variant)
+        costed = options.cost is not None or ir.COST in site.attributes
+        return Compute(
+            body,
+            cost=options.cost,
+            blocking=options.blocking or not costed or bool(policy and policy.timeout is not None),
+            effect=options.effect,
+            policy=policy,
+            device=self._device(site.attributes, keywords),
+            label=self.label,
+        )
+
+    def _attributes(self, attributes: ir.Attributes) -> dict[str, Any]:
+        keywords = {}
+        for name, attribute in attributes.items():
+            if name in self._keywords:
+                raw = _annotation(self._keywords[name]) == "bytes"
+                is_raw = raw and isinstance(attribute, ir.StringAttr)
+                keywords[name] = getattr(attribute, "value", None) if is_raw else attribute.plain()
+            elif name == "device" or name.startswith("_") or "." in name:
+                continue  # These speak to the runtime or to a compiler.
+            elif self._takes_any_keyword:
+                keywords[name] = attribute.plain()
+            else:
+                known = ", ".join(self._keywords) or "none"
+                raise ProgramError(f"{self.label!r} has no attribute {name!r}; it has: {known}")
+        return keywords
+
+    def _check(self, operands: int, results: int, keywords: dict[str, Any]) -> None:
+        try:
+            self.signature.bind(*range(operands), **keywords)
+        except TypeError as error:
+            message = f"{self.label!r} cannot take {operands} operands: {error}"
+            raise ProgramError(message) from None
+        gives = 1 if self.options.results is None else self.options.results
+        if results not in (0, gives):
+            raise ProgramError(
+                f"{self.label!r} gives {gives} results, but is used for {results}; "
+                "@kernel(results=n) declares how many"
+            )
+
+    def _device(self, attributes: ir.Attributes, keywords: dict[str, Any]) -> str | None:
+        if "device" in attributes and "device" not in keywords:
+            return None  # The op chooses.
+        return self.options.device or ""
+
+
+def _annotation(parameter: inspect.Parameter) -> str:
+    return str(getattr(parameter.annotation, "__name__", parameter.annotation))
+
+
+def _hashable(item: tuple[str, Any]) -> tuple[str, object]:
+    name, value = item
+    return name, (type(value), value) if type(value) in (bool, int, float, str) else id(value)
+
+
+class _Adapter:
+    """Converts between what registers hold and what a user's code sees, and counts results."""
+
+    def __init__(
+        self, exposers: _Converters, accepters: _Converters, several: bool, batched: bool
+    ) -> None:
+        self._exposers = exposers
+        self._accepters = accepters
+        self._several = several
+        self._batched = batched
+
+    def operands(self, values: Sequence[Any]) -> list[Any]:
+        pairs = zip(self._exposers, values, strict=True)
+        if self._batched:
+            return [column if f is None else list(map(f, column)) for f, column in pairs]
+        return [value if expose is None else expose(value) for expose, value in pairs]
+
+    def results(self, outcome: Any) -> Any:
+        return [self._one(item) for item in outcome] if self._batched else self._one(outcome)
+
+    def _one(self, outcome: Any) -> Any:
+        accepters = self._accepters
+        if not self._several:
+            return accepters[0](outcome) if accepters and accepters[0] else outcome
+        if not hasattr(outcome, "__len__") or len(outcome) != len(accepters):
+            gave = len(outcome) if hasattr(outcome, "__len__") else f"a {type(outcome).__name__}"
+            raise ValueError(
+                f"the kernel must return {len(accepters)} results, but returned {gave}"
+            )
+        return [
+            v if accept is None else accept(v) for accept, v in zip(accepters, outcome, strict=True)
+        ]
+
+
+def _adapt(body: Callable[..., Any], adapter: _Adapter) -> Callable[..., Any]:
+    call = _call_async if inspect.iscoroutinefunction(body) else _call
+    return functools.partial(call, body, adapter)
+
+
+def _call(body: Callable[..., Any], adapter: _Adapter, *operands: Any) -> Any:
+    return adapter.results(body(*adapter.operands(operands)))
+
+
+async def _call_async(body: Callable[..., Any], adapter: _Adapter, *operands: Any) -> Any:
+    return adapter.results(await body(*adapter.operands(operands)))

@@ -1,0 +1,23 @@
+"""How a call looks to type checkers and to `inspect`."""
+
+import asyncio
+import inspect
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+class Pending(Coroutine[Any, Any, _Result], Any):  # type: ignore[misc]
+    """For type checkers only. Outside a trace a call gives a coroutine, and inside one its result.
+
+    `await` sees the first. Deriving from `Any` lets it pass for the second.
+    """
+
+
+def mark_as_async(function: Any) -> None:
+    """Tell frameworks that `function` returns a coroutine, although it is not an `async def`."""
+    if hasattr(inspect, "markcoroutinefunction"):
+        inspect.markcoroutinefunction(function)
+    else:
+        function._is_coroutine = asyncio.coroutines._is_coroutine  # type: ignore[attr-defined]
