@@ -120,7 +120,7 @@ class Function(Generic[_P, _R]):
 
     def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Pending[_R]:
         if isinstance(tracing.tracer, Trace):
-            return cast(Pending[_R], self._source.record(tracing.tracer, args, kwargs))
+            return cast("Pending[_R]", self._source.record(tracing.tracer, args, kwargs))
         exact = len(args) == self._arity and not kwargs
         values = args if exact else self._source.flatten(args, kwargs)
         refuse_leaks(*values)

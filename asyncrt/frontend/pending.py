@@ -3,16 +3,20 @@
 import asyncio
 import inspect
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 _Result = TypeVar("_Result")
 
+if TYPE_CHECKING:
 
-class Pending(Coroutine[Any, Any, _Result], Any):  # type: ignore[misc]
-    """For type checkers only. Outside a trace a call gives a coroutine, and inside one its result.
+    class Pending(Coroutine[Any, Any, _Result], Any):  # type: ignore[misc]
+        """Outside a trace a call gives a coroutine, and inside one it stands for its result.
 
-    `await` sees the first. Deriving from `Any` lets it pass for the second.
-    """
+        `await` sees the first. Deriving from `Any` lets it pass for the second.
+        """
+
+else:
+    Pending = Coroutine[Any, Any, _Result]
 
 
 def mark_as_async(function: Any) -> None:
