@@ -89,6 +89,7 @@ def test_floats_round_as_numpy_rounds_them(value, narrow):
         ('dense<"0x01000200"> : tensor<2xui16>', np.array([1, 2], np.uint16)),
         ('dense<"0x0100"> : tensor<3xui16>', np.ones(3, np.uint16)),
         ('dense<"0x0501"> : tensor<9xi1>', np.array([1, 0, 1, 0, 0, 0, 0, 0, 1], bool)),
+        ('dense<"0x010001"> : tensor<3xi1>', np.array([True, False, True])),
         ('dense<"0xFF"> : tensor<20xi1>', np.ones(20, bool)),
         ("dense<[1, // it's > 0 (\n 2]> : tensor<2xi64>", np.array([1, 2], np.int64)),
     ],

@@ -17,6 +17,7 @@ _PART_OF_A_BYTE = re.compile(r"u?i[24]|f[46]E.*")  # only hex keeps the spare bi
 _MAX_RANK = 64  # NumPy's
 _MAX_LISTED = 100  # As in MLIR, more elements than this print as hex.
 _BITS = [bytes(byte >> bit & 1 for bit in range(8)) for byte in range(256)]
+_TRUTH = bytes(map(bool, range(256)))
 
 
 def parse_dense(scanner: Scanner) -> DenseAttr | OpaqueAttr:
@@ -113,14 +114,14 @@ def _parse_blob(scanner: Scanner, element: str, count: int) -> bytes:
         data = None
     if data is None:
         raise scanner.error('expected "0x" and then pairs of hex digits', start)
+    if element == "i1":
+        # TFRT's version of MLIR packs booleans, lowest bit first. Later ones give each a byte.
+        if len(data) == (count + 7) // 8:
+            return b"".join(map(_BITS.__getitem__, data))[:count]
+        data = data.translate(_TRUTH)
     size = BY_MLIR[element].size
-    if element != "i1":
-        if len(data) in (size, size * count):
-            return data
-    elif data in (b"\x00", b"\xff"):
-        return bytes([data != b"\x00"])
-    elif len(data) == (count + 7) // 8:  # MLIR packs booleans, lowest bit first.
-        return b"".join(map(_BITS.__getitem__, data))[:count]
+    if len(data) in (size, size * count):
+        return data
     raise scanner.error(f"{len(data)} bytes do not make {count} elements of {element}", start)
 
 
@@ -135,18 +136,14 @@ def _elements_text(dense: DenseAttr) -> str:
         return ""
     if data == data[:size] * (len(data) // size):
         data = data[:size]
-    if _PART_OF_A_BYTE.fullmatch(dense.type) or (len(data) > size and count > _MAX_LISTED):
-        return f'"0x{(_pack_bits(data) if dense.type == "i1" else data).hex().upper()}"'
+    is_long = len(data) > size and count > _MAX_LISTED
+    # Versions of MLIR disagree on booleans in hex, and all read a list of them.
+    if _PART_OF_A_BYTE.fullmatch(dense.type) or (is_long and dense.type != "i1"):
+        return f'"0x{data.hex().upper()}"'
     texts = [_element_text(data[at : at + size], dense.type) for at in range(0, len(data), size)]
     for length in reversed(dense.shape) if len(texts) > 1 else ():
         texts = [f"[{', '.join(texts[at : at + length])}]" for at in range(0, len(texts), length)]
     return texts[0]
-
-
-def _pack_bits(data: bytes) -> bytes:
-    import numpy as np
-
-    return np.packbits(np.frombuffer(data, np.uint8), bitorder="little").tobytes()
 
 
 def _element_text(data: bytes, element: str) -> str:
