@@ -18,12 +18,13 @@ length, are returned as one flat sequence.
 """
 
 import importlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from asyncrt.registry.bindings import Constant, total_size
 from asyncrt.registry.kernels import load_dialect
 from asyncrt.values.dtypes import BY_NAME, DType
+from asyncrt.values.errors import ProgramError
 
 Body: TypeAlias = Callable[..., Any]
 Binder: TypeAlias = Callable[..., Body | Constant]
@@ -36,6 +37,19 @@ _Binder = TypeVar("_Binder", bound=Binder)
 #   "random"  gives other results each time, and can be dropped if they are unused
 #   "effect"  does something else that must not be dropped, such as printing
 State: TypeAlias = Literal["handle", "reads", "writes", "random", "effect"]
+
+
+class MissingOps(ProgramError):
+    """Some ops have no kernel. The linker goes on after one, and ends with one error for all."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = sorted(set(names))
+        noun = "ops" if len(self.names) > 1 else "op"
+        super().__init__(
+            f"no kernel for the TensorFlow {noun} {', '.join(self.names)}; "
+            'to use TensorFlow\'s own, load with fallback="tensorflow" (--fallback tensorflow) '
+            "after pip install 'asyncrt[tensorflow]'"
+        )
 
 
 class Argument(NamedTuple):

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from asyncrt.registry import Compute, Constant, Site, Template, dtypes, ir
+from asyncrt.registry import Compute, Constant, Site, dtypes, ir
+from asyncrt.registry.tensors import convert
 from asyncrt.registry.tf_ops import Argument, Body, TfOp
-from asyncrt_kernels.tf.support import DType, Tensor, dtype_of
+from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor, dtype_of
 
 # TensorFlow overflows and divides by zero in silence. NumPy keeps that choice in the context.
 QUIET = Context()
@@ -33,7 +34,6 @@ def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Co
     _check_count("results", op.outputs, _count_tensors(site.result_types), attributes)
     inputs = [argument for argument in op.inputs for _ in range(argument.length(attributes))]
 
-    template = None
     if inferred := _types_to_infer(op, inputs, attributes):
         body = _bind_by_dtype(op, site, attributes, inferred)
     else:
@@ -41,11 +41,10 @@ def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Co
         if isinstance(bound, Constant):
             return bound
         expected = [dtype for argument in op.inputs for dtype in argument.dtypes(attributes)]
-        body, template = _guard_dtypes(bound, expected, site)
+        body = _guard_dtypes(bound, expected, site)
     return Compute(
         body,
         work=op.work or _no_work,
-        template=template,
         context=QUIET,
         pure=op.pure,
         fresh=op.fresh,
@@ -146,35 +145,34 @@ def _bind(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Body | Constan
     return body
 
 
-def _guard_dtypes(
-    body: Body, types: Sequence[DType | None], site: Site
-) -> tuple[Body, Template | None]:
-    """Refuse operands of other dtypes than the op declares, where NumPy would promote them.
-
-    Compiled code makes the check in line, and calls `body` itself.
-    """
-    expected = {
-        position: dtype.numpy
-        for position, dtype in enumerate(types)
-        if dtype is not None
-        and not (position in site.constants and site.constants[position].dtype == dtype.numpy)
-    }
-    if not expected:
-        return body, None
-    pairs = tuple(expected.items())
+def _guard_dtypes(body: Body, types: Sequence[DType | None], site: Site) -> Body:
+    """Keep out operands of other dtypes than the op declares, which NumPy would promote."""
+    known = {position: value.dtype for position, value in site.constants.items()}
+    declared = {position: dtype for position, dtype in enumerate(types) if dtype is not None}
+    for position in declared.keys() & known.keys():
+        if known[position] != (dtype := declared.pop(position)).numpy:
+            raise _mismatch(position, known[position], dtype)
+    if not declared:
+        return body
+    checks = [(position, dtype.numpy) for position, dtype in declared.items()]
 
     def guarded(*operands: Tensor) -> Any:
-        for position, dtype in pairs:
-            if operands[position].dtype != dtype:
-                actual, declared = dtype_of(operands[position].dtype), types[position]
-                assert declared is not None
-                raise ValueError(f"operand {position} is {actual.name}, not {declared.name}")
+        for position, storage in checks:
+            if operands[position].dtype is not storage:
+                return body(*[_conform(i, x, declared.get(i)) for i, x in enumerate(operands)])
         return body(*operands)
 
-    if _count_tensors(site.result_types) != 1:
-        return guarded, None
-    checks = " and ".join(f"{{{position}}}.dtype is {{t{position}}}" for position in expected)
-    operands = ", ".join(f"{{{position}}}" for position in range(len(types)))
-    helpers = {f"t{position}": dtype for position, dtype in pairs}
-    expression = f"({{body}} if {checks} else {{guarded}})({operands})"
-    return guarded, Template(expression, {**helpers, "body": body, "guarded": guarded})
+    return guarded
+
+
+def _conform(position: int, operand: Tensor, dtype: DType | None) -> Tensor:
+    if dtype is None or operand.dtype == dtype.numpy:
+        return operand
+    # A tensor argument declares no dtype, so a caller's Python numbers arrive as these two.
+    if operand.dtype in (np.int64, np.float64) and dtype.name in NUMBERS:
+        return convert(operand, dtype)
+    raise _mismatch(position, operand.dtype, dtype)
+
+
+def _mismatch(position: int, actual: np.dtype[Any], expected: DType) -> ValueError:
+    return ValueError(f"operand {position} must be {expected.name}, not {dtype_of(actual).name}")

@@ -1,5 +1,6 @@
 """What the families share: sets of dtypes, ways to build a body, and checks on operands."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -42,6 +43,18 @@ def staged(site: Site, prepare: Callable[..., Body], *positions: int) -> Body:
         except ValueError:
             pass
     return lambda *operands: prepare(*[operands[position] for position in positions])(*operands)
+
+
+def keeper(site: Site, position: int) -> Callable[[Tensor], Tensor]:
+    """How to make an operand safe to keep beyond the request: read-only, and nobody's to change."""
+    private = position in site.owned or position in site.constants
+
+    def keep(tensor: Tensor) -> Tensor:
+        kept = np.asarray(tensor) if private else np.array(tensor)
+        kept.flags.writeable = False
+        return kept
+
+    return keep
 
 
 def dtype_of(storage: np.dtype[Any]) -> DType:
@@ -99,3 +112,26 @@ def one_of(attribute: str, value: object, *supported: object) -> None:
     if value not in supported:
         choices = ", ".join(map(repr, supported))
         raise ValueError(f"{attribute} = {value!r} is not supported; it can be {choices}")
+
+
+def check_axis(axis: int, rank: int) -> int:
+    """An axis of a tensor of `rank`, counted from the front."""
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is not in [{-rank}, {rank})")
+    return axis % rank
+
+
+def element_count(shape: Tensor) -> float:
+    """How many elements the sizes in `shape` ask for: the work of filling them."""
+    return float(min(abs(math.prod(shape.ravel().tolist())), 1 << 62))
+
+
+def extremes(dtype: DType, *, finite: bool = False) -> tuple[float, float]:
+    """The lowest and the highest value of a real dtype."""
+    if dtype.name in INTEGERS:
+        limits = np.iinfo(dtype.numpy)
+        return limits.min, limits.max
+    highest = math.inf
+    if finite:
+        highest = float(np.nextafter(*np.array([highest, 0], dtype.numpy)))
+    return -highest, highest

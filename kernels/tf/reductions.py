@@ -1,0 +1,139 @@
+"""Reductions along axes, and running sums and products."""
+
+import functools
+import math
+from collections.abc import Callable, Collection
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from asyncrt.registry import Site, dtypes
+from asyncrt.registry.tf_ops import Body, tf_op
+from asyncrt_kernels.tf.arithmetic import divide_toward_zero
+from asyncrt_kernels.tf.elementwise import in_float32, number
+from asyncrt_kernels.tf.support import (
+    INDICES,
+    INTEGERS,
+    NUMBERS,
+    REALS,
+    UNSIGNED,
+    DType,
+    Tensor,
+    check_axis,
+    extremes,
+    scalar,
+    staged,
+)
+
+Axes: TypeAlias = tuple[int, ...]
+# From the dtype, the axes and `keep_dims` to a body.
+Reducer: TypeAlias = Callable[[DType, Axes, bool], Body]
+
+# NumPy pays for each row that it sums. BLAS does not, and up to this length it is as accurate.
+_SHORT_ROW = 512
+
+
+@functools.lru_cache(256)
+def _ones(length: int, keep_dims: bool, dtype: np.dtype[Any]) -> Tensor:
+    return np.ones((length, 1) if keep_dims else length, dtype)
+
+
+def _sum(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
+    reduce = np.add.reduce
+    if len(axes) != 1 or dtype.name not in ("float32", "float64"):
+        return lambda x, _: reduce(x, axes, x.dtype, None, keep_dims)
+    (axis,) = axes
+
+    def body(x: Tensor, _: Tensor) -> Tensor:
+        rank = x.ndim
+        if rank > 1 and axis in (-1, rank - 1) and (length := x.shape[-1]) <= _SHORT_ROW:
+            return x @ _ones(length, keep_dims, x.dtype)
+        return reduce(x, axes, None, None, keep_dims)
+
+    return body
+
+
+def _mean(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
+    def of_integers(x: Tensor, _: Tensor) -> Tensor:
+        wide = np.uint64 if dtype.name in UNSIGNED else np.int64
+        total = np.add.reduce(x, axes, wide, None, keep_dims)
+        count = math.prod(x.shape[axis] for axis in axes)
+        return divide_toward_zero(total, max(count, 1)).astype(x.dtype)
+
+    if dtype.name in INTEGERS:
+        return of_integers
+    add_up = _sum(dtype, axes, keep_dims)
+    divisor = functools.lru_cache(16)(lambda count: number(count, dtype))
+
+    def body(x: Tensor, indices: Tensor) -> Tensor:
+        total = add_up(x, indices)
+        return total / divisor(x.size // (total.size or 1))
+
+    return body
+
+
+def _product(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
+    return lambda x, _: np.multiply.reduce(x, axes, x.dtype, None, keep_dims)
+
+
+def _maximum(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
+    lowest = extremes(dtype)[0]
+    return lambda x, _: np.maximum.reduce(x, axes, None, None, keep_dims, lowest)
+
+
+def _minimum(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
+    highest = extremes(dtype)[1]
+    return lambda x, _: np.minimum.reduce(x, axes, None, None, keep_dims, highest)
+
+
+def _bind(site: Site, reducer: Reducer, dtype: DType, keep_dims: bool) -> Body:
+    def prepare(indices: Tensor) -> Body:
+        return in_float32(reducer(dtype, tuple(indices.ravel().tolist()), keep_dims), dtype)
+
+    return staged(site, prepare, 1)
+
+
+_reduction = functools.partial(tf_op, Tidx=INDICES, fresh=True, shaped_by="reduction_indices")
+
+
+def _declare_numeric(name: str, reducer: Reducer, types: Collection[str]) -> None:
+    @_reduction(name, "input: T, reduction_indices: Tidx -> output: T", T=types)
+    def bind(site: Site, *, T: DType, keep_dims: bool = False) -> Body:
+        return _bind(site, reducer, T, keep_dims)
+
+
+def _declare_logical(name: str, reducer: Reducer) -> None:
+    @_reduction(name, "input: bool, reduction_indices: Tidx -> output: bool")
+    def bind(site: Site, *, keep_dims: bool = False) -> Body:
+        return _bind(site, reducer, dtypes.BY_NAME["bool"], keep_dims)
+
+
+_declare_numeric("Sum", _sum, NUMBERS)
+_declare_numeric("Mean", _mean, NUMBERS)
+_declare_numeric("Prod", _product, NUMBERS)
+_declare_numeric("Max", _maximum, REALS)
+_declare_numeric("Min", _minimum, REALS)
+_declare_logical("All", _product)
+_declare_logical("Any", _sum)
+
+
+def _declare_scan(name: str, ufunc: np.ufunc) -> None:
+    @tf_op(name, "x: T, axis: Tidx -> out: T", T=NUMBERS, Tidx=INDICES, fresh=True)
+    def bind(site: Site, *, T: DType, exclusive: bool = False, reverse: bool = False) -> Body:
+        def body(x: Tensor, axis: Tensor) -> Tensor:
+            along = check_axis(scalar(axis, "axis"), x.ndim)
+            result = np.empty(x.shape, x.dtype)
+            source, target = x.swapaxes(0, along), result.swapaxes(0, along)
+            if reverse:
+                source, target = source[::-1], target[::-1]
+            if exclusive:
+                target[:1] = ufunc.identity
+                source, target = source[:-1], target[1:]
+            ufunc.accumulate(source, 0, x.dtype, target)
+            return result
+
+        return in_float32(body, T)
+
+
+_declare_scan("Cumsum", np.add)
+_declare_scan("Cumprod", np.multiply)

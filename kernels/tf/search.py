@@ -1,0 +1,172 @@
+"""Finding elements: the largest, the non-zero, the distinct, and places in a sorted list."""
+
+import functools
+from typing import Literal
+
+import numpy as np
+
+from asyncrt.registry import Site
+from asyncrt.registry.tf_ops import Body, tf_op
+from asyncrt_kernels.tf.precision import widen
+from asyncrt_kernels.tf.support import (
+    FLOATS,
+    INDICES,
+    INT32,
+    INT64,
+    NUMBERS,
+    REALS,
+    DType,
+    Tensor,
+    check_axis,
+    element_count,
+    extremes,
+    scalar,
+    vector,
+)
+
+_SHORT_INDICES = INDICES | {"int16"}
+_SORT_WHOLE_ROWS = 256  # up to this many elements
+
+
+def _sorting_work(x: Tensor, *others: Tensor) -> float:
+    return float(20 * x.size)
+
+
+def _declare_arg_extreme(name: str, find: str, drop_nan: np.ufunc, worst: int) -> None:
+    @tf_op(
+        name,
+        "input: T, dimension: Tidx -> output: output_type",
+        T=REALS | {"bool"},
+        Tidx=_SHORT_INDICES,
+        output_type=_SHORT_INDICES | {"uint16"},
+        fresh=True,
+        shaped_by="dimension",
+    )
+    def bind(site: Site, *, T: DType, output_type: DType = INT64) -> Body:
+        # NumPy would pick a NaN, and TensorFlow passes over it.
+        filler = np.array(extremes(T)[worst], T.numpy) if T.name in FLOATS else None
+        target = output_type.numpy
+
+        def body(x: Tensor, dimension: Tensor) -> Tensor:
+            axis = check_axis(scalar(dimension, "dimension"), x.ndim)
+            numbers = x if filler is None else drop_nan(x, filler)
+            return getattr(numbers, find)(axis).astype(target, copy=False)
+
+        return body
+
+
+_declare_arg_extreme("ArgMax", "argmax", np.fmax, 0)
+_declare_arg_extreme("ArgMin", "argmin", np.fmin, 1)
+
+
+def _smallest(keys: Tensor, k: int) -> Tensor:
+    """Where the `k` smallest of each row are, in order. Of equal keys the earlier comes first."""
+    if keys.size > _SORT_WHOLE_ROWS and 0 < 4 * k <= keys.shape[-1]:
+        last = np.partition(keys, k - 1)[..., k - 1 : k]
+        chosen = keys <= last
+        if (np.count_nonzero(chosen, axis=-1) == k).all():  # No tie at the edge, and no NaN.
+            places = chosen.nonzero()[-1].reshape(*keys.shape[:-1], k)
+            order = np.take_along_axis(keys, places, -1).argsort(stable=True)
+            return np.take_along_axis(places, order, -1)
+    return keys.argsort(stable=True)[..., :k]
+
+
+@tf_op(
+    "TopKV2",
+    "input: T, k: Tk -> values: T, indices: index_type",
+    T=REALS,
+    Tk=_SHORT_INDICES,
+    index_type=_SHORT_INDICES,
+    hints="sorted",
+    fresh=True,
+    work=_sorting_work,
+    shaped_by="k",
+)
+def top_k(site: Site, *, T: DType, index_type: DType = INT32) -> Body:
+    reverse = np.negative if T.name in FLOATS else np.invert
+
+    def body(x: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
+        k = scalar(count, "k")
+        if not x.ndim or not 0 <= k <= x.shape[-1]:
+            raise ValueError(f"cannot take the top {k} of each row of shape {list(x.shape)}")
+        places = _smallest(reverse(widen(x)), k)
+        return np.take_along_axis(x, places, -1), places.astype(index_type.numpy)
+
+    return body
+
+
+@tf_op("Where", "input: T -> index: int64", T=NUMBERS | {"bool"}, fresh=True, shaped_by=None)
+def where(site: Site) -> Body:
+    return lambda x: np.argwhere(x).astype(np.int64, copy=False)
+
+
+def _distinct(x: Tensor, index_type: DType) -> tuple[Tensor, Tensor]:
+    """The distinct elements in order of first appearance, and each element's place among them."""
+    places: dict[object, int] = {}
+    numbered = [places.setdefault(item, len(places)) for item in vector(x, "x")]
+    return np.array(list(places), x.dtype), np.array(numbered, index_type.numpy)
+
+
+_unique = functools.partial(
+    tf_op,
+    T=REALS | {"bool", "string"},
+    out_idx=INDICES,
+    fresh=True,
+    work=lambda x: 150 * x.size,
+    shaped_by=None,
+)
+
+
+@_unique("Unique", "x: T -> y: T, idx: out_idx")
+def unique(site: Site, *, out_idx: DType = INT32) -> Body:
+    return lambda x: _distinct(x, out_idx)
+
+
+@_unique("UniqueWithCounts", "x: T -> y: T, idx: out_idx, count: out_idx")
+def unique_with_counts(site: Site, *, out_idx: DType = INT32) -> Body:
+    def body(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        values, places = _distinct(x, out_idx)
+        return values, places, np.bincount(places).astype(places.dtype)
+
+    return body
+
+
+def _declare_bound(name: str, side: Literal["left", "right"]) -> None:
+    signature = "sorted_inputs: T, values: T -> output: out_type"
+
+    @tf_op(name, signature, T=REALS, out_type=INDICES, fresh=True, work=lambda _, v: 50 * v.size)
+    def bind(site: Site, *, out_type: DType = INT32) -> Body:
+        def body(rows: Tensor, values: Tensor) -> Tensor:
+            if rows.ndim != 2 or values.ndim != 2 or len(rows) != len(values):
+                raise ValueError("both operands must be matrices, with the same number of rows")
+            result = np.empty(values.shape, out_type.numpy)
+            for row, wanted, places in zip(widen(rows), widen(values), result, strict=True):
+                places[:] = row.searchsorted(wanted, side)
+            return result
+
+        return body
+
+
+_declare_bound("LowerBound", "left")
+_declare_bound("UpperBound", "right")
+
+
+@tf_op(
+    "Bincount",
+    "arr: int32, size: int32, weights: T -> bins: T",
+    T=NUMBERS,
+    fresh=True,
+    work=lambda values, size, _: 10 * values.size + element_count(size),
+    shaped_by="size",
+)
+def bincount(site: Site) -> Body:
+    def body(values: Tensor, size: Tensor, weights: Tensor) -> Tensor:
+        bins = np.zeros(scalar(size, "size"), weights.dtype)
+        if values.min(initial=0) < 0 or (weights.size and weights.size != values.size):
+            raise ValueError("the values must not be negative, and need a weight each or none")
+        counted = values.ravel() < len(bins)
+        amounts = weights.ravel()[counted] if weights.size else np.ones((), bins.dtype)
+        np.add.at(bins, values.ravel()[counted], amounts)
+        return bins
+
+    return body

@@ -1,0 +1,90 @@
+"""The tensor type, and the kernels that test, copy and keep tensors."""
+
+from typing import Any
+
+from asyncrt import FallbackTensor, ProgramError
+from asyncrt.registry import (
+    Compute,
+    OpParser,
+    Site,
+    ValueType,
+    declare,
+    declare_linked,
+    declare_type,
+    ir,
+)
+from asyncrt.registry.tensors import as_array
+from asyncrt_kernels.tf.support import Tensor, keeper
+
+_CHAIN, _TENSOR = ir.CHAIN_TYPE, ir.TENSOR_TYPE
+_KEPT = "tfrt_fallback_async resources"
+
+declare_type(_TENSOR, ValueType(as_array, FallbackTensor, lambda t: repr(FallbackTensor(t))))
+
+
+def _typed_form(parser: OpParser) -> None:
+    """Read `%a {attributes} : (types) -> (types)`."""
+    operands = parser.operands()
+    parser.attributes.update(parser.attribute_dict())
+    parser.expect(":")
+    operand_types, parser.result_types[:] = parser.function_type()
+    parser.check_types(operands, operand_types)
+
+
+@declare("tfrt_fallback_async.predicate", f"({_TENSOR}) -> (i1)", syntax="$input attr-dict")
+def predicate(tensor: Tensor) -> bool:
+    """Whether a scalar is not zero or empty, or whether any other tensor has elements."""
+    return bool(tensor.size if tensor.ndim else tensor)
+
+
+@declare_linked(
+    "tfrt_fallback_async.copy_if_small", f"({_TENSOR}) -> ({_TENSOR}...)", syntax=_typed_form
+)
+def copy_if_small(site: Site) -> Compute:
+    """The tensor, once for each result. Nothing writes into a shared one, so none is copied."""
+    count = site.result_types.count(_TENSOR)
+    return Compute(lambda tensor: tensor if count == 1 else (tensor,) * count, pure=True)
+
+
+@declare_linked(
+    "tfrt_fallback_async.set_resource",
+    f"({_CHAIN}, {_TENSOR}) -> ({_CHAIN})",
+    attributes={"device": "string", "index": "i64"},
+    syntax="operands attr-dict",
+)
+def set_resource(site: Site) -> Compute:
+    """Keep a tensor under an index, for as long as the program stays loaded."""
+    kept: dict[int, Tensor] = site.resources.setdefault(_KEPT, {})
+    index = site.attributes["index"].plain()
+    if not isinstance(index, int) or index < 0:
+        raise ProgramError("index must be an integer that is not negative")
+
+    keep = keeper(site, 0)
+
+    def body(tensor: Tensor) -> None:
+        kept[index] = keep(tensor)
+
+    return Compute(body, effect=True)
+
+
+@declare_linked(
+    "tfrt_fallback_async.get_resource",
+    f"({_CHAIN}) -> ({_CHAIN}, {_TENSOR}...)",
+    attributes={"device": "string", "indices": "array<i64>"},
+    syntax=_typed_form,
+)
+def get_resource(site: Site) -> Compute:
+    """The tensors that `set_resource` keeps under these indices."""
+    kept: dict[int, Tensor] = site.resources.setdefault(_KEPT, {})
+    indices: Any = site.attributes["indices"].plain()
+    count = site.result_types.count(_TENSOR)
+    if len(indices) != count:
+        raise ProgramError(f"there are {len(indices)} indices for {count} tensors")
+
+    def body() -> Any:
+        try:
+            return kept[indices[0]] if count == 1 else [kept[index] for index in indices]
+        except KeyError as error:
+            raise ValueError(f"no resource has been set at index {error}") from None
+
+    return Compute(body)
