@@ -172,6 +172,10 @@ class _FunctionLinker:
             callees.append(linker.plan_named(name))
             return callees[-1]
 
+        def link(function: ir.Function) -> Plan:
+            callees.append(linker.plan_for(function, self._plan))
+            return callees[-1]
+
         site = Site(
             op,
             operand_types,
@@ -182,6 +186,7 @@ class _FunctionLinker:
             linker.resources,
             linker.fallback,
             function_named,
+            link,
         )
         binding = kernel.bind(site)
         if isinstance(binding, Constant):

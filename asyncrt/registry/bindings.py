@@ -12,13 +12,14 @@ from contextvars import Context
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from asyncrt.ir import Attributes, Op
+from asyncrt.ir import Attributes, Function, Op
 from asyncrt.values.async_value import AsyncValue
 
 
 class Callee(Protocol):
     """A function or region that an op refers to. It can be passed around as a value."""
 
+    function: Function
     name: str
     argument_types: tuple[str, ...]
     result_types: tuple[str, ...]
@@ -40,6 +41,7 @@ class Site(NamedTuple):
     resources: dict[Any, Any]  # shared by all ops of one loaded program, and dropped with it
     fallback: str | None  # `load`'s argument
     function_named: Callable[[str], Callee]  # any other function of the program
+    link: Callable[[Function], Callee] | None = None  # a function that the kernel has built
 
     @property
     def attributes(self) -> Attributes:
