@@ -16,6 +16,7 @@ _LAZY = {
     "FallbackTensor": "values.tensor",
     "Function": "frontend.function",
     "batched": "frontend.kernel",
+    "benchmark": "bench.api",
     "cond": "frontend.control_flow",
     "function": "frontend.function",
     "kernel": "frontend.kernel",
@@ -28,6 +29,7 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
+    from asyncrt.bench.api import benchmark
     from asyncrt.frontend.control_flow import cond, map, recover, while_loop
     from asyncrt.frontend.files import parse, save, to_mlir
     from asyncrt.frontend.function import Function, function
@@ -60,6 +62,7 @@ __all__ = [
     "ProgramError",
     "Runtime",
     "batched",
+    "benchmark",
     "cond",
     "function",
     "kernel",

@@ -18,6 +18,8 @@ class Parameter(NamedTuple):
     type: str
     position: int  # among all the arguments, chains included
     accept: Callable[[Any], Any] | None
+    dtype: dtypes.DType | None = None  # these two come from a TensorFlow signature
+    shape: tuple[int, ...] | None = None
 
 
 class Convention:
@@ -116,7 +118,8 @@ def _parameters(function: ir.Function) -> list[Parameter]:
     for position, (name, element, shape) in zip(positions, inputs, strict=True):
         dtype = dtypes.BY_MLIR[element]
         accept = functools.partial(_accept_tensor, convert, dtype, shape)
-        parameters.append(Parameter(name, f"{dtype.name}{_describe(shape)}", position, accept))
+        described = f"{dtype.name}{_describe(shape)}"
+        parameters.append(Parameter(name, described, position, accept, dtype, shape))
     return parameters
 
 

@@ -1,0 +1,1 @@
+"""The latency harness: settings, load, samples, figures and reports, in that order."""

@@ -1,0 +1,112 @@
+"""A result as one HTML file. It is built as a tree, so names can only ever be text."""
+
+import math
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from asyncrt.bench.charts import Axis, Series, line_chart, linear_ticks
+from asyncrt.bench.document import Document, Percentiles, runs_of
+from asyncrt.bench.tables import Table, heading, printable, tables, warnings
+from asyncrt.bench.units import duration, number
+
+_KERNEL_ROWS = 100
+_CHARTED = ("p50", "p99", "max")
+_STYLE = """
+:root { color-scheme: light dark; --rule: #8884; --faint: #777; }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 880px; margin: 2em auto; padding: 0 1em; }
+h1 { font-size: 1.5em; margin: 0; overflow-wrap: anywhere; }
+h2 { font-size: 1.1em; margin: 1.8em 0 .4em; }
+p { margin: .3em 0; overflow-wrap: anywhere; }
+.faint { color: var(--faint); }
+.warning { border-left: 4px solid #e69f00; background: #e69f0020; padding: .3em .8em; }
+.scroll { overflow-x: auto; margin-bottom: .6em; }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
+th, td { padding: .25em .6em; border-bottom: 1px solid var(--rule); text-align: right; }
+th, td { white-space: nowrap; }
+.label { text-align: left; }
+.label:first-child { white-space: normal; overflow-wrap: anywhere; min-width: 9em; }
+.strong { font-weight: 600; } .good { color: #00875a; } .bad { color: #d1495b; }
+svg text { font-size: 12px; fill: var(--faint); }
+.end { text-anchor: end; } .middle { text-anchor: middle; }
+.grid { stroke: var(--rule); }
+.line { fill: none; stroke: currentColor; stroke-width: 2; stroke-linejoin: round; }
+.dot, svg .legend { fill: currentColor; } .hidden:not(:hover) { opacity: 0; }
+.series0 { color: #2b83c6; } .series1 { color: #e69f00; } .series2 { color: #cc79a7; }
+"""
+
+
+def render_page(document: Document) -> str:
+    name = printable(document["target"])
+    page = Element("html", lang="en")
+    head = SubElement(page, "head")
+    SubElement(head, "meta", charset="utf-8")
+    SubElement(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
+    _add(head, "title", f"{name}: asyncrt bench")
+    _add(head, "style", _STYLE)
+
+    body = SubElement(page, "body")
+    _add(body, "h1", name)
+    _add(body, "p", heading(document), "faint")
+    for warning in warnings(document):
+        _add(body, "p", warning, "warning")
+    figures = list(tables(document, _KERNEL_ROWS))
+    kernels = [figures.pop()] if document["profile"] else []
+    for table in figures:
+        _add_table(body, table)
+    for title, axis, series in _charts(document):
+        _add(body, "h2", title)
+        body.append(line_chart(title, axis, series))
+    for table in kernels:
+        _add_table(body, table)
+    _add(body, "h2", "Settings and machine")
+    for facts in ({"started": document["started"]}, document["settings"], document["machine"]):
+        shown = (f"{key}: {value}" for key, value in facts.items() if value != [])
+        _add(body, "p", " · ".join(shown), "faint")
+    return f"<!DOCTYPE html>\n{tostring(page, encoding='unicode', method='html')}\n"
+
+
+def _add(parent: Element, tag: str, text: str = "", classes: str = "") -> Element:
+    element = SubElement(parent, tag, {"class": classes} if classes else {})
+    element.text = text
+    return element
+
+
+def _add_table(body: Element, table: Table) -> None:
+    _add(body, "h2", table.title)
+    grid = SubElement(_add(body, "div", classes="scroll"), "table")
+    for tag, cells, tone in [("th", table.header, ""), *(("td", *row) for row in table.rows)]:
+        line = _add(grid, "tr", classes=tone)
+        for index, cell in enumerate(cells):
+            _add(line, tag, cell, "label" if index < table.labels else "")
+    for note in table.notes:
+        _add(body, "p", note)
+
+
+def _charts(document: Document) -> Iterator[tuple[str, Axis, list[Series]]]:
+    if document["curve"]:
+        points = [(2 - math.log10(100 - percent), time) for percent, time in document["curve"]]
+        nines = range(max(1, math.ceil(round(points[-1][0], 6))) + 1)
+        axis = Axis("percentile", nines, lambda count: f"{100 - 100 / 10**count:.8g}%")
+        yield "Latency by percentile", axis, [Series("latency", points)]
+
+        axis = Axis("planned start", linear_ticks(document["duration"]), _time_label)
+        series = _series([(part["start"], part["latency"]) for part in document["timeline"]])
+        yield "Latency over time", axis, series
+
+    runs = [run for run in runs_of(document) if run["curve"]]
+    if runs:
+        ticks = linear_ticks(max(run["throughput"] for run in runs))
+        axis = Axis("requests completed per second", ticks, number)
+        series = _series([(run["throughput"], run["latency"]) for run in runs])
+        yield "Latency against throughput", axis, series
+
+
+def _time_label(seconds: float) -> str:
+    return duration(seconds) if seconds else "0"
+
+
+def _series(points: list[tuple[float, Percentiles]]) -> list[Series]:
+    return [
+        Series(name, [(x, time) for x, times in points if (time := times[name]) is not None])
+        for name in _CHARTED
+    ]

@@ -1,0 +1,95 @@
+"""Comparing results: sensitive to real changes, and not fooled by correlated noise."""
+
+import json
+
+import numpy as np
+import pytest
+
+from asyncrt import ProgramError
+from asyncrt.bench.comparison import (
+    NO_DIFFERENCE,
+    TOO_FEW,
+    change_between,
+    compare,
+    differences,
+    estimate,
+    read_result,
+)
+from asyncrt.bench.document import SECTIONS
+from asyncrt.bench.exports import to_json
+from tests.bench.simulation import server, simulate, sleeper
+
+
+def verdicts(before, after):
+    [table] = compare(before, after)
+    return {row.cells[0]: row.cells[-1] for row in table.rows}
+
+
+def queue_latencies(random, count=20_000):
+    """An M/M/1 queue at 80%, by Lindley's recursion. A wait is much like the one before it."""
+    service = random.exponential(0.8, count)
+    walk = np.cumsum(service - random.exponential(1.0, count))
+    return walk - np.minimum.accumulate(walk) + service
+
+
+def false_alarms(arrange):
+    random = np.random.default_rng(0)
+
+    def p90():
+        times = arrange(random, queue_latencies(random))
+        sections = np.percentile(times.reshape(SECTIONS, -1), 90, axis=1)
+        return estimate(np.percentile(times, 90), sections.tolist())
+
+    return sum(change_between(p90(), p90()).is_clear for _ in range(200))
+
+
+def test_intervals_hold_for_autocorrelated_latencies():
+    assert false_alarms(lambda random, times: times) <= 4
+    # Shuffling hides the correlation, as a method for independent samples would.
+    assert false_alarms(lambda random, times: random.permutation(times)) > 60
+
+
+def test_one_system_under_two_seeds_shows_no_clear_difference():
+    before, after = (simulate(server(0.001), rates=(700,), seed=seed) for seed in (1, 2))
+    assert before["latency"] != after["latency"]
+    found = verdicts(before, after)
+    assert found.pop("p99.9") == TOO_FEW
+    assert set(found.values()) == {NO_DIFFERENCE}
+
+
+def test_a_slower_target_is_worse_and_a_faster_one_better():
+    fast, slow = (simulate(sleeper(time), concurrencies=(2,)) for time in (0.005, 0.006))
+    assert [verdicts(fast, slow)[name] for name in ("p50", "done/s")] == ["worse", "worse"]
+    assert [verdicts(slow, fast)[name] for name in ("p50", "done/s")] == ["better", "better"]
+
+
+def test_sweeps_are_compared_at_the_loads_they_share():
+    before = simulate(sleeper(0.05), rates=(10, 20, 30))
+    after = simulate(sleeper(0.05), rates=(20, 30, 40))
+    assert [t.title for t in compare(before, after)] == ["Comparison at 20/s", "Comparison at 30/s"]
+    assert list(differences(before, after)) == [
+        "the results were measured with different settings: rate"
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_result_reads_back_however_it_was_saved(tmp_path, encoding):
+    result = simulate(sleeper(0.05), rates=(20,))
+    (tmp_path / "r.json").write_text(to_json(result).decode(), encoding, newline="\r\n")
+    assert read_result(str(tmp_path / "r.json")) == result
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": None}, "not a benchmark result"),
+        ({"format": 2}, "its format is 2"),
+        ({"latency": {}}, "lacks 'p50'"),
+        ({"sections": 3}, "damaged"),
+        ({"throughput": "fast"}, "damaged"),
+    ],
+)
+def test_a_damaged_result_is_refused(tmp_path, change, message):
+    (tmp_path / "r.json").write_text(json.dumps(simulate(sleeper(0.05), rates=(20,)) | change))
+    with pytest.raises(ProgramError, match=rf"r\.json: error: .*{message}"):
+        read_result(str(tmp_path / "r.json"))
