@@ -38,6 +38,8 @@ _FAMILIES = (
     "boxes",
     "tensor_arrays",
     "regex",
+    "tokens",
+    "optimizers",
 )
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))

@@ -22,7 +22,7 @@ def exponential_work(x: Tensor, *others: Tensor) -> float:
 
 
 @functools.cache
-def _number(value: int, dtype: np.dtype[Any]) -> Tensor:
+def _number(value: float, dtype: np.dtype[Any]) -> Tensor:
     """A ufunc takes an array of rank 0 faster than a Python number."""
     return np.array(value, dtype)
 
@@ -32,20 +32,24 @@ def relu(site: Site) -> Body:
     owned = 0 in site.owned
 
     def rectify(x: Tensor) -> Tensor:
-        if owned and x.size >= IN_PLACE_SIZE:
-            return np.maximum(x, _number(0, x.dtype), out=x)
-        return np.maximum(x, _number(0, x.dtype))
+        zero = _number(0, x.dtype)
+        if x.size < IN_PLACE_SIZE or x.dtype.kind != "f":
+            return np.maximum(x, zero)
+        # Between two constants, clip is several times faster than maximum, but slower to call.
+        return x.clip(zero, _number(np.inf, x.dtype), x if owned else None)
 
     return rectify
 
 
 @tf_op("Relu6", _ACTIVATION, T=REALS, fresh=True)
 def relu6(site: Site) -> Body:
-    rectify = relu(site)
+    owned = 0 in site.owned
 
     def clip(x: Tensor) -> Tensor:
-        y = rectify(x)
-        return np.minimum(y, _number(6, y.dtype), out=y if y.ndim else None)
+        zero, six = _number(0, x.dtype), _number(6, x.dtype)
+        if x.size < IN_PLACE_SIZE or x.dtype.kind != "f":
+            return np.minimum(np.maximum(x, zero), six)
+        return x.clip(zero, six, x if owned else None)
 
     return clip
 

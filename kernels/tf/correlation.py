@@ -23,7 +23,7 @@ _BLOCKS = (1, 2, 4, 8, 16, 32, 64)
 
 # The model of cost, in nanoseconds.
 _PER_RUN_COPIED = 6.0
-_PER_ELEMENT_COPIED = 0.4  # by NumPy, and again as BLAS packs it
+_PER_ELEMENT_COPIED = 0.25  # by NumPy, and again as BLAS packs it
 _PER_MULTIPLY_ADD = 0.025
 _COLUMNS_AT_ONCE = 8
 _PER_BLOCKED_CALL = 4000.0
@@ -50,7 +50,7 @@ def _cost(shape: Shape, axes: Sequence[Axis], outputs: int, constant: bool, bloc
     if depth * columns > _SCRATCH_ELEMENTS:
         return math.inf
     banding = 0 if constant else depth * columns + block * 1000
-    return cost + banding + _PER_BLOCKED_CALL + rows * columns * _PER_ELEMENT_COPIED
+    return cost + banding + _PER_BLOCKED_CALL + (rows + depth) * columns * _PER_ELEMENT_COPIED
 
 
 def _as_matrix(weights: Tensor, axis: Axis, block: int) -> Tensor:
@@ -149,20 +149,26 @@ def plan_depthwise(
     view = window_viewer((*shape[:-1], channels), axes, itemsize)
     result = output_shape(shape[0], axes, channels)
     taps = tuple(axis.taps for axis in axes)
-    places, offsets = "dhw"[-len(axes) :], "ijk"[-len(axes) :]
+    outer, offsets = "dh"[3 - len(axes) :], "ijk"[: len(axes)]
     # Without a stride, a row of pixels is contiguous, and einsum's inner loop can cover all of it
     # if the filter is repeated to match.
-    repeats = axes[-1].windows if axes[-1].stride == 1 else 1
-    equation = f"n{places}{offsets}c,{offsets}{places[-1]}c->n{places}c"
+    run = axes[-1].windows if axes[-1].stride == 1 else 1
+    runs = (*result[:-2], axes[-1].windows // run)
+    equation = f"n{outer}w{offsets}c,{offsets}c->n{outer}wc"
+    rank = len(axes)
+    order = (*range(rank), *range(rank + 1, 2 * rank + 1), rank, 2 * rank + 1)
 
     def spread(weights: Tensor) -> Tensor:
-        return weights.reshape(*taps, 1, channels).repeat(repeats, -2)
+        return weights.reshape(*taps, 1, channels).repeat(run, -2).reshape(*taps, -1)
 
     prepared = None if constant is None else spread(constant)
 
     def convolve(x: Tensor, weights: Tensor) -> Tensor:
         windows = view(x if multiplier == 1 else x.repeat(multiplier, -1))
+        if run > 1:
+            windows = windows.transpose(order).reshape(*runs, *taps, -1)
         filters = spread(weights) if prepared is None else prepared
-        return np.einsum(equation, windows, filters, out=np.empty(result, x.dtype))
+        sums = np.empty((*runs, run * channels), x.dtype)
+        return np.einsum(equation, windows, filters, out=sums).reshape(result)
 
     return convolve

@@ -9,6 +9,7 @@ from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.activations import exponential_work, log_softmax_along
 from asyncrt_kernels.tf.normalization import channel_axis
 from asyncrt_kernels.tf.precision import widened
+from asyncrt_kernels.tf.slicing import Masks
 from asyncrt_kernels.tf.support import (
     FLOATS,
     INDICES,
@@ -17,7 +18,9 @@ from asyncrt_kernels.tf.support import (
     REALS,
     Tensor,
     check_indices,
+    element_count,
     vector,
+    zeros,
 )
 
 
@@ -133,3 +136,33 @@ def sparse_softmax_cross_entropy(site: Site) -> Body:
         return -logarithms[correct], backprop
 
     return widened(loss)
+
+
+@tf_op(
+    "StridedSliceGrad",
+    "shape: Index, begin: Index, end: Index, strides: Index, dy: T -> output: T",
+    Index=INDICES,
+    fresh=True,
+    work=lambda shape, *_: element_count(shape),
+    shaped_by="shape",
+)
+def strided_slice_grad(
+    site: Site,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Body:
+    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+
+    def spread(shape: Tensor, begin: Tensor, end: Tensor, strides: Tensor, dy: Tensor) -> Tensor:
+        result = zeros(vector(shape, "shape"), dy.dtype)
+        part = result[masks.index(begin, end, strides)]
+        if part.shape != dy.shape:
+            raise ValueError(f"dy has shape {list(dy.shape)}, but the slice {list(part.shape)}")
+        part[...] = dy
+        return result
+
+    return spread

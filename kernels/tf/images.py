@@ -1,14 +1,24 @@
 """Resizing and cropping images. Coordinates are float32, as in TensorFlow, to pick its pixels."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
-from asyncrt_kernels.tf.support import REALS, Tensor, check_indices, one_of, staged, vector
-from asyncrt_kernels.tf.windows import PLANS_KEPT
+from asyncrt_kernels.tf.support import (
+    NUMBERS,
+    REALS,
+    Tensor,
+    check_indices,
+    element_count,
+    one_of,
+    staged,
+    vector,
+)
+from asyncrt_kernels.tf.windows import PLANS_KEPT, Shape, Windows, output_shape, window_viewer
 
 # From each output pixel's position and the input's size, to a function that resamples an axis.
 _Resampler = Callable[[Tensor, int], Callable[[Tensor, int], Tensor]]
@@ -19,7 +29,7 @@ _CUBIC_STEPS = 1024  # TensorFlow reads its cubic weights from a table of this r
 def _resize_work(images: Tensor, size: Tensor) -> float:
     if images.ndim != 4:
         return 0
-    return float(images.size + 6.0 * len(images) * images.shape[3] * abs(size.prod(dtype=float)))
+    return float(images.size + 6.0 * len(images) * images.shape[3] * element_count(size))
 
 
 def _check_images(images: Tensor) -> None:
@@ -163,7 +173,7 @@ def _samples(start: Tensor, stop: Tensor, size: int, count: int) -> Tensor:
 
 def _crop_work(images: Tensor, boxes: Tensor, owners: Tensor, size: Tensor) -> float:
     channels = images.shape[-1] if images.ndim else 0
-    return float(owners.size * abs(size.prod(dtype=float)) * (60 + 6 * channels))
+    return float(owners.size * element_count(size) * (60 + 6 * channels))
 
 
 @tf_op(
@@ -207,3 +217,26 @@ def crop_and_resize(
         return crops
 
     return crop
+
+
+@tf_op(
+    "ExtractImagePatches",
+    "images: T -> patches: T",
+    T=NUMBERS | {"bool"},
+    fresh=True,
+    work=lambda x: 4 * x.size,
+)
+def extract_image_patches(
+    site: Site, *, ksizes: Shape, strides: Shape, rates: Shape, padding: str
+) -> Body:
+    windows = Windows(2, "NHWC", strides, padding, dilations=rates)
+    taps = windows.spatial("ksizes", ksizes)
+
+    def extract(images: Tensor) -> Tensor:
+        axes = windows.axes(images.shape, taps)
+        shape = output_shape(len(images), axes, math.prod(taps) * images.shape[-1])
+        if 0 in shape:
+            return np.empty(shape, images.dtype)
+        return window_viewer(images.shape, axes, images.itemsize)(images).copy().reshape(shape)
+
+    return extract

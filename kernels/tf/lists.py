@@ -29,7 +29,8 @@ def _list_op(name: str, signature: str, work: Body | None = None, **options: Any
 
 def _whole_list_work(handle: Tensor, *others: Tensor) -> float:
     elements = _open(handle).elements
-    return float(elements.length * (_NANOSECONDS_PER_ELEMENT + np.size(elements.get(0))))
+    first: Tensor = elements.get(0)
+    return float(elements.length * (_NANOSECONDS_PER_ELEMENT + np.size(first)))
 
 
 def _rows_work(*operands: Tensor) -> float:

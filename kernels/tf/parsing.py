@@ -10,7 +10,8 @@ import numpy as np
 from asyncrt.registry import Site
 from asyncrt.registry.tensors import Schema, decode_tensor, dtype_of, encode_tensor
 from asyncrt.registry.tf_ops import Body, tf_op
-from asyncrt_kernels.tf.strings import attribute_bytes, sparse_rows, tensor_of
+from asyncrt_kernels.tf.sparse import sparse_rows
+from asyncrt_kernels.tf.strings import attribute_bytes, tensor_of
 from asyncrt_kernels.tf.support import INDICES, DType, Tensor, boxed, scalar, staged, vector
 from asyncrt_kernels.tf.tensor_list import PartialShape, describe
 
@@ -45,9 +46,7 @@ def _column(examples: Sequence[Any], key: str, dtype: DType) -> _Column:
         feature = features.get(key)
         kind = None if feature is None else feature.WhichOneof("kind")
         if kind not in (wanted, None):
-            raise ValueError(
-                f"feature {key!r} of example {len(column)} is a {kind}, not a {wanted}"
-            )
+            raise ValueError(f"feature {key!r} of example {len(column)} has {kind}, not {wanted}")
         column.append(None if kind is None else getattr(feature, kind).value[:])
     return column
 

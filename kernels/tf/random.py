@@ -15,7 +15,16 @@ import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
-from asyncrt_kernels.tf.support import FLOAT32, FLOATS, INDICES, DType, Tensor, scalar, vector
+from asyncrt_kernels.tf.support import (
+    FLOAT32,
+    FLOATS,
+    INDICES,
+    DType,
+    Tensor,
+    element_count,
+    scalar,
+    vector,
+)
 
 _Words = Callable[[int], Tensor]  # gives that many random uint32
 _Distribution = Callable[[DType, int, _Words], Tensor]
@@ -90,7 +99,7 @@ def _dimensions(shape: Tensor) -> list[int]:
 
 
 def _work(shape: Tensor, *others: Tensor) -> float:
-    return float(30 * abs(shape.prod(dtype=float)))
+    return 30 * element_count(shape)
 
 
 def _declare(stateful: str, stateless: str, distribution: _Distribution) -> None:

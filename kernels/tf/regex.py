@@ -15,7 +15,7 @@ _ESCAPE = re.compile(rb"\\(.?)", re.DOTALL)
 
 
 def _compile(pattern: bytes) -> Any:
-    import re2
+    import re2  # type: ignore[import-untyped]
 
     options = re2.Options()
     options.log_errors = False

@@ -13,6 +13,7 @@ from asyncrt_kernels.tf.support import (
     NUMBERS,
     Tensor,
     check_indices,
+    element_count,
     one_of,
     scalar,
     vector,
@@ -27,6 +28,15 @@ def _filled(shape: Sequence[int], value: Tensor) -> Tensor:
     result = np.empty(shape, value.dtype)
     result[...] = value
     return result
+
+
+def sparse_rows(lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The indices and the dense shape of a sparse matrix whose rows have these lengths."""
+    counts = np.array(lengths, np.int64)
+    indices = np.empty((sum(lengths), 2), np.int64)
+    indices[:, 0] = np.arange(len(counts)).repeat(counts)
+    indices[:, 1] = np.arange(len(indices)) - (counts.cumsum() - counts).repeat(counts)
+    return indices, np.array([len(lengths), max(lengths, default=0)], np.int64)
 
 
 def _flat_indices(indices: Tensor, shape: Sequence[int]) -> Tensor:
@@ -50,7 +60,7 @@ def _flat_indices(indices: Tensor, shape: Sequence[int]) -> Tensor:
     " -> dense: T",
     Tindices=INDICES,
     fresh=True,
-    work=lambda indices, shape, *_: 10 * indices.size + abs(shape.prod(dtype=float)),
+    work=lambda indices, shape, *_: 10 * indices.size + element_count(shape),
     shaped_by="output_shape",
 )
 def sparse_to_dense(site: Site, *, validate_indices: bool = True) -> Body:

@@ -1,6 +1,5 @@
 """Ops on tensors of byte strings."""
 
-import functools
 import itertools
 import math
 import re
@@ -21,8 +20,6 @@ from asyncrt_kernels.tf.support import (
     DType,
     Tensor,
     one_of,
-    scalar,
-    vector,
 )
 
 _MAPPED = "input: string -> output: string"
@@ -139,7 +136,7 @@ def _bucketed(hash_: Callable[[bytes], int], num_buckets: int) -> Body:
 
 @string_op("StringToHashBucketFast", "input: string -> output: int64", fresh=True)
 def string_to_hash_bucket_fast(site: Site, *, num_buckets: int) -> Body:
-    from farmhash import Fingerprint64
+    from farmhash import Fingerprint64  # type: ignore[import-untyped]
 
     return _bucketed(Fingerprint64, num_buckets)
 
@@ -215,53 +212,3 @@ def reduce_join(site: Site, *, keep_dims: bool = False, separator: str = "") -> 
         return np.expand_dims(joined, axes) if keep_dims else joined
 
     return join
-
-
-def sparse_rows(lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """The indices and the dense shape of a sparse matrix whose rows have these lengths."""
-    counts = np.array(lengths, np.int64)
-    indices = np.empty((sum(lengths), 2), np.int64)
-    indices[:, 0] = np.arange(len(counts)).repeat(counts)
-    indices[:, 1] = np.arange(len(indices)) - (counts.cumsum() - counts).repeat(counts)
-    return indices, np.array([len(lengths), max(lengths, default=0)], np.int64)
-
-
-def _split_each(split: Callable[[bytes, bytes], list[bytes]], separator_name: str) -> Body:
-    def run(x: Tensor, separator: Tensor) -> Tensor:
-        by = scalar(separator, separator_name)
-        rows = [split(text, by) for text in vector(x, "input")]
-        indices, shape = sparse_rows(list(map(len, rows)))
-        return indices, tensor_of(itertools.chain.from_iterable(rows), [len(indices)]), shape
-
-    return run
-
-
-_TOKENS = "indices: int64, values: string, shape: int64"
-
-
-@string_op("StringSplitV2", f"input: string, sep: string -> {_TOKENS}", shaped_by=None)
-def string_split_v2(site: Site, *, maxsplit: int = -1) -> Body:
-    def split(text: bytes, separator: bytes) -> list[bytes]:
-        if maxsplit == 0:
-            return [text]
-        tokens = text.split(separator or None, maxsplit)
-        # Once at its limit, TensorFlow keeps the rest of the text even if that is empty.
-        return [*tokens, b""] if not separator and len(tokens) == maxsplit else tokens
-
-    return _split_each(split, "sep")
-
-
-@functools.lru_cache(maxsize=32)
-def _to_first(delimiters: bytes) -> bytes:
-    return bytes.maketrans(delimiters, delimiters[:1] * len(delimiters))
-
-
-@string_op("StringSplit", f"input: string, delimiter: string -> {_TOKENS}", shaped_by=None)
-def string_split(site: Site, *, skip_empty: bool = True) -> Body:
-    def split(text: bytes, delimiters: bytes) -> list[bytes]:
-        if not delimiters or not text:
-            return [text[index : index + 1] for index in range(len(text))]
-        tokens = text.translate(_to_first(delimiters)).split(delimiters[:1])
-        return list(filter(None, tokens)) if skip_empty else tokens
-
-    return _split_each(split, "delimiter")

@@ -50,3 +50,12 @@ def suppression(t):
         score_threshold=np.float32(t.choice(-np.inf, 0, 2)),
         **options,
     )
+
+
+@case("ExtractImagePatches")
+def patches(t):
+    def steps(most):
+        return [1, t.integer(1, most), t.integer(1, most), 1]
+
+    padding = t.choice("SAME", "VALID")
+    t.check(images=images(t), ksizes=steps(3), strides=steps(3), rates=steps(2), padding=padding)

@@ -10,9 +10,9 @@ TYPES = {"float32", "int64", "bool", "string"}
 
 
 class Lists:
-    def __init__(self, t):
+    def __init__(self, t, types=TYPES):
         self.t = t
-        self.dtype = t.dtype(TYPES)
+        self.dtype = t.dtype(types)
         self.shape = t.shape(t.chance(0.9), 2, empty=False)
         self.length = t.choice(0, 1, 3, 4, 4, 40)
 
@@ -177,7 +177,7 @@ def write_to(t, array, name, **arguments):
 
 @case(*(f"TensorArray{n}V3" for n in ("", "Size", "Read", "Write", "Gather", "Scatter")), trials=12)
 def tensor_array(t):
-    lists = Lists(t)
+    lists = Lists(t, TYPES - {"string"})  # TensorFlow cannot read an unwritten string
     array = new_array(t, lists, lists.length, lists.partial())
     indices = lists.indices()
     write_to(t, array, "TensorArrayScatterV3", indices=indices, value=lists.rows(len(indices)))

@@ -119,3 +119,18 @@ def regex_replace(t):
 def regex_full_match(t):
     given = str if t.name.startswith("Static") else text
     t.check(input=texts(t), pattern=given(t.choice(".*", "[ab ]*", r".*\pL", *PATTERNS)))
+
+
+@case("StringNGrams", trials=60)
+def ngrams(t):
+    splits = np.cumsum([0, *t.shape()])
+    t.check(
+        data=texts(t, [splits[-1] + t.chance(0.1)]),
+        data_splits=t.indices(splits),
+        separator=t.choice(" ", ""),
+        ngram_widths=[t.integer(1, 5) for _ in range(t.integer(1, 2))],
+        left_pad="<",
+        right_pad=">",
+        pad_width=t.choice(0, 0, 1, 2, -1),
+        preserve_short_sequences=t.chance(),
+    )
