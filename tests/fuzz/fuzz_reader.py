@@ -18,6 +18,8 @@ import atheris
 with atheris.instrument_imports(include=["asyncrt"]):
     from asyncrt import ProgramError
     from asyncrt.formats import bef, mlir
+    from asyncrt.ir.verifier import verify
+    from tests.bef.support import EXTRA, OPTIONAL, without
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -37,13 +39,29 @@ def read_mlir(data):
 
 
 def bef_seeds():
-    return [path.read_bytes() for path in ROOT.glob("bef_examples/*.bef")]
+    paths = [*ROOT.glob("tests/**/*.bef"), *ROOT.glob("bef_examples/*.bef")]
+    files = [path.read_bytes() for path in paths]
+    return files + [without(data, EXTRA, *OPTIONAL) for data in files]
+
+
+def read_bef(data):
+    program = bef.read_bef(data, "fuzz.bef")
+    try:
+        verify(program)
+    except ProgramError as error:
+        raise AssertionError("the reader gave an unsound program") from error
+    written = bef.write_bef(program)
+    try:
+        again = bef.read_bef(written)
+    except ProgramError as error:
+        raise AssertionError("the written file does not read") from error
+    assert again == program
 
 
 # Each reader of bytes, and a function that gives inputs to start from.
 TARGETS = {
     "mlir": (read_mlir, mlir_seeds),
-    "bef": (lambda data: bef.read_bef(data, "fuzz.bef"), bef_seeds),
+    "bef": (read_bef, bef_seeds),
 }
 
 

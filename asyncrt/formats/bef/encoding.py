@@ -3,7 +3,9 @@
 import enum
 import struct
 from collections.abc import Iterable
-from typing import Final
+from typing import Literal
+
+from asyncrt.values.errors import ProgramError
 
 MAGIC = b"\x0b\xef"
 VERSION = 0
@@ -29,7 +31,10 @@ class SectionId(enum.IntEnum):
     EXTRA = 0x61  # asyncrt's own
 
 
-FUNCTION_KINDS: Final = ("async", "native", "sync")  # by code
+EXTRA_SIGNATURE = b"asyncrt\0"  # starts that section, as another tool may use the same id
+
+FunctionKind = Literal["async", "native", "sync"]
+FUNCTION_KINDS: tuple[FunctionKind, ...] = ("async", "native", "sync")  # by code
 UNKNOWN_LOCATION, FILE_LOCATION, NAME_LOCATION, CALL_SITE_LOCATION, FUSED_LOCATION = range(5)
 
 WORD = 4
@@ -102,6 +107,14 @@ class Buffer(bytearray):
         listed = list(values)
         self.number(len(listed))
         self.numbers(listed)
+
+    def string(self, text: str) -> int:
+        """Write a NUL-terminated string, and return its offset."""
+        if "\0" in text:
+            raise ProgramError(f"BEF cannot hold the NUL in the name {text!r}")
+        offset = len(self)
+        self.extend(encode_text(text) + b"\0")
+        return offset
 
     def pack(self, layout: str, *values: float) -> None:
         self.extend(struct.pack("<" + layout, *values))

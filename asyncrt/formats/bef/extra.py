@@ -10,15 +10,14 @@ from typing import NamedTuple, TypeVar
 
 from asyncrt.formats.bef import declarations
 from asyncrt.formats.bef.attribute_writer import reads_back_equal
-from asyncrt.formats.bef.encoding import Buffer, decode_text, encode_text
+from asyncrt.formats.bef.encoding import EXTRA_SIGNATURE, Buffer, decode_text, encode_text
 from asyncrt.formats.bef.sections import Numbers, Section
-from asyncrt.ir import COST, NO_ATTRIBUTES, Attribute, Attributes, Function, Op, Program
+from asyncrt.ir import COST, NO_ATTRIBUTES, Attribute, Attributes, Function, IntAttr, Op, Program
 from asyncrt.registry import find_kernel
 from asyncrt.values.errors import ProgramError
 
 T = TypeVar("T")
 
-_SIGNATURE = b"asyncrt\0"  # Another tool may have chosen the same section id.
 _VERSION = 1
 
 
@@ -36,28 +35,39 @@ NO_EXTRA = FunctionExtra(NO_ATTRIBUTES, {})
 
 
 def read_extra(section: Section | None, function_count: int) -> Extra:
-    if section is None or section.data[: len(_SIGNATURE)] != _SIGNATURE:
+    if section is None:
         return Extra(Program(()), {})
-    section.take(len(_SIGNATURE), "the signature")
+    section.take(len(EXTRA_SIGNATURE), "the signature")
     version = section.number("the version")
     if version != _VERSION:
         message = f"it has version {version}, and this asyncrt reads version {_VERSION}"
-        raise section.error(f"{message}: upgrade asyncrt", len(_SIGNATURE))
+        raise section.error(f"{message}: upgrade asyncrt", len(EXTRA_SIGNATURE))
 
     from asyncrt.formats.mlir import parse
 
     shell = _read_text(section, parse)
     count = section.number("a count of dictionaries")
     dictionaries = [_read_text(section, _parse_dictionary) for _ in range(count)]
+    for_kernels = {n: entry for n, entry in enumerate(dictionaries) if _suits_a_kernel(entry)}
     numbers = Numbers(section.part(section.position, len(section.data)))
     functions = {}
     for _ in range(numbers.next("a count of functions")):
         (index,) = numbers.look_up(range(function_count), 1, "function")
         (attributes,) = numbers.look_up(dictionaries, 1, "dictionary number")
         kernels = numbers.take(numbers.next("a count of kernels"), "its kernels")
-        entries = numbers.look_up(dictionaries, len(kernels), "dictionary number")
+        entries = numbers.look_up(for_kernels, len(kernels), "kernel's dictionary")
         functions[index] = FunctionExtra(attributes, dict(zip(kernels, entries, strict=True)))
     return Extra(shell, functions)
+
+
+def _suits_a_kernel(attributes: Attributes) -> bool:
+    """Whether each of `attributes` is one that TFRT's sections could have lost."""
+    return all(
+        isinstance(value, IntAttr)
+        if name == COST
+        else declarations.function_names(value) or not reads_back_equal(value)
+        for name, value in attributes.items()
+    )
 
 
 def _read_text(section: Section, parse: Callable[[str], T]) -> T:
@@ -114,7 +124,7 @@ def _encode(extra: Extra) -> Buffer:
         records.counted(function.kernels)
         records.numbers(map(number_of, function.kernels.values()))
 
-    section = Buffer(_SIGNATURE)
+    section = Buffer(EXTRA_SIGNATURE)
     section.number(_VERSION)
     _write_text(section, print_program(extra.shell))
     section.number(len(dictionaries))

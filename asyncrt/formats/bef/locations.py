@@ -9,7 +9,6 @@ from asyncrt.formats.bef.encoding import (
     NAME_LOCATION,
     UNKNOWN_LOCATION,
     Buffer,
-    encode_text,
 )
 from asyncrt.formats.bef.sections import Numbers, Section, Strings
 from asyncrt.ir import CallSiteLocation, FileLocation, FusedLocation, Location, NameLocation
@@ -31,7 +30,7 @@ class LocationReader(dict[int, Location]):
     def _read_leading_file_locations(self) -> None:
         """Decode in bulk, as far as the section holds only the commonest kind of record."""
         values = self._numbers.values
-        kinds = values[: len(values) - _FILE_RECORD + 1 : _FILE_RECORD] if values[3:4] else []
+        kinds = values[: len(values) // _FILE_RECORD * _FILE_RECORD : _FILE_RECORD]
         count = len(list(itertools.takewhile(FILE_LOCATION.__eq__, kinds)))
         files, lines, columns = (values[i : count * _FILE_RECORD : _FILE_RECORD] for i in (1, 2, 3))
         fields = zip(map(self._strings.__getitem__, files), lines, columns, strict=True)
@@ -109,6 +108,5 @@ class LocationWriter:
 
     def _string(self, text: str) -> int:
         if text not in self._offsets:
-            self._offsets[text] = len(self.strings)
-            self.strings += encode_text(text) + b"\0"
+            self._offsets[text] = self.strings.string(text)
         return self._offsets[text]

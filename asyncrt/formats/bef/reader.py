@@ -3,11 +3,11 @@
 import dataclasses
 import itertools
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from asyncrt.formats.bef import declarations
 from asyncrt.formats.bef.bodies import Body, BodyReader
-from asyncrt.formats.bef.encoding import FUNCTION_KINDS, SectionId
+from asyncrt.formats.bef.encoding import FUNCTION_KINDS, FunctionKind, SectionId
 from asyncrt.formats.bef.extra import NO_EXTRA, read_extra
 from asyncrt.formats.bef.locations import LocationReader
 from asyncrt.formats.bef.modules import read_modules
@@ -28,7 +28,7 @@ def read_bef(data: bytes, file: str | None = None) -> Program:
 class _Entry(NamedTuple):
     """A function as the index lists it."""
 
-    kind: Literal["async", "native", "sync"]
+    kind: FunctionKind
     offset: int
     name: str  # empty for a region
     argument_types: tuple[str, ...]

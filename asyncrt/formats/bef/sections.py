@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from asyncrt.formats.bef.encoding import MAGIC, VERSION, SectionId, decode_text
+from asyncrt.formats.bef.encoding import EXTRA_SIGNATURE, MAGIC, VERSION, SectionId, decode_text
 from asyncrt.values.errors import ProgramError
 
 T = TypeVar("T")
@@ -190,6 +190,8 @@ def split_sections(data: bytes, file: str | None) -> dict[SectionId, Section]:
         code = whole.take(1, "a section's id")[0]
         whole.name = _section_name(known[code]) if code in known else f"BEF section {code}"
         section = _next_section(whole)
+        if code == SectionId.EXTRA and section.data[: len(EXTRA_SIGNATURE)] != EXTRA_SIGNATURE:
+            continue
         if code in sections:
             raise whole.error("the file has this section twice", start)
         if code in known:

@@ -44,6 +44,14 @@ _ENTRY_LOCATION = 0xCDCDCDCD
 
 def write_bef(program: Program, *, costs: bool = True) -> bytes:
     """Encode `program`. Without `costs`, what TFRT's format has no place for is dropped."""
+    try:
+        return _write(program, costs)
+    except ProgramError as error:
+        error.file = error.file or program.file
+        raise
+
+
+def _write(program: Program, costs: bool) -> bytes:
     tables = _Tables(program)
     strings, offsets = _write_strings(tables.strings)
     bodies = _BodyWriter(program, tables, offsets)
@@ -86,11 +94,7 @@ def write_bef(program: Program, *, costs: bool = True) -> bytes:
 
 def _write_strings(strings: Iterable[str]) -> tuple[Buffer, dict[str, int]]:
     section = Buffer()
-    offsets = {}
-    for text in sorted(strings, key=encode_text):
-        offsets[text] = len(section)
-        section += encode_text(text) + b"\0"
-    return section, offsets
+    return section, {text: section.string(text) for text in sorted(strings, key=encode_text)}
 
 
 @dataclass(slots=True)
@@ -124,9 +128,6 @@ class _Tables:
             listed = _Listed(function, function.location, self._add_ops(function))
             self.function_ids[function.name] = self._add_function(listed)
         self.strings.update(self.kernels, self.types)
-        for text in self.strings:
-            if "\0" in text:
-                raise ProgramError(f"BEF cannot hold the NUL in the name {text!r}", program.file)
 
     def _check(self, function: Function) -> None:
         if not function.name:
@@ -157,6 +158,8 @@ class _Tables:
             for name in declarations.in_slot_order(op.attributes):
                 if name != COST:
                     self._add_attribute(op, name, slots)
+                elif not isinstance(op.attributes[name], IntAttr):
+                    raise self._program.error(f"{COST} of {op.name!r} must be an integer", op)
             slots.regions += map(self._add_function, regions)
             found.append(slots)
         return found
