@@ -29,9 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A program's strings are bytes, and are printed as they are.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
-        status = _dispatch(sys.argv[1:] if argv is None else argv)
-        sys.stdout.flush()
-        return status
+        try:
+            return _dispatch(sys.argv[1:] if argv is None else argv)
+        finally:
+            sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes stdout again as it exits, which would fail aloud.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -7,7 +7,7 @@ from asyncrt.cli.errors import UsageError
 from asyncrt.cli.signatures import parameters, printable, results
 from asyncrt.cli.survey import CONSTANT, MISSING, Node, Survey, blocks
 from asyncrt.compiler.plan import Placement, Plan
-from asyncrt.ir import CHAIN_TYPE
+from asyncrt.ir import CHAIN_TYPE, FloatAttr, IntAttr
 
 _COLOURS = {
     Placement.INLINE.value: "#c7e9c0",
@@ -31,17 +31,17 @@ def draw(survey: Survey) -> str:
         "digraph program {",
         'graph [compound=true, fontname="Helvetica", labeljust=l, nodesep=0.3, ranksep=0.35]',
         'node [fontname="Helvetica", fontsize=11, shape=box, style="filled,rounded"]',
-        "edge [arrowsize=0.7]",
+        'edge [arrowsize=0.7, fontname="Helvetica", fontsize=10]',
     ]
     for plan in survey.plans:
         lines += _function(plan, survey.nodes[plan], numbers[plan])
     for plan in survey.plans:
         for index, node in enumerate(survey.nodes[plan]):
-            for callee in dict.fromkeys(node.callees):
+            for order, callee in enumerate(node.callees):
                 # A region has no name to be found by, so a line leads to it.
                 if not callee.name:
                     region = numbers[callee]
-                    style = f"style=dotted, color=gray40, lhead=cluster_{region}"
+                    style = f"style=dotted, color=gray40, lhead=cluster_{region}, label={order}"
                     lines.append(f"f{numbers[plan]}_{index} -> f{region}_top [{style}]")
     return "\n".join([*lines, "}", ""])
 
@@ -57,7 +57,7 @@ def render_svg(survey: Survey) -> bytes:
         done = subprocess.run(["dot", "-Tsvg"], input=draw(survey).encode(), capture_output=True)
     except FileNotFoundError:
         raise UsageError(
-            "an .svg file needs Graphviz's `dot` on the PATH: install Graphviz, or write a .dot file"
+            "an .svg file needs Graphviz's `dot` on the PATH: install it, or write a .dot file"
         ) from None
     if done.returncode:
         raise UsageError(f"Graphviz failed: {done.stderr.decode(errors='replace').strip()}")
@@ -93,15 +93,18 @@ def _function(plan: Plan, nodes: list[Node], number: int) -> Iterator[str]:
 
     for index, block in enumerate(blocks(plan)):
         members = "; ".join(identifiers[id(op)] for op in block)
-        style = 'label="block"; fontsize=9; color=gray60; style=rounded'
+        style = 'label=""; color=gray60; fillcolor="#f3f8f2"; style="filled,rounded"'
         yield f"subgraph cluster_{number}_{index} {{ {style}; {members} }}"
     yield "}"
 
 
 def _kernel_label(node: Node) -> str:
-    called = [f"@{callee.name}" for callee in dict.fromkeys(node.callees) if callee.name]
-    cost = f", cost {node.cost}" if node.cost else ""
-    return _label(node.label, *([", ".join(called)] if called else []), node.placement + cost)
+    lines = [node.label]
+    if isinstance(value := node.op.attributes.get("value"), IntAttr | FloatAttr):
+        lines[0] += f" {value.value}"
+    if called := [f"@{callee.name}" for callee in node.callees if callee.name]:
+        lines.append(", ".join(called))
+    return _label(*lines, node.placement + (f", cost {node.cost}" if node.cost else ""))
 
 
 def _terminal(identifier: str, text: str) -> str:

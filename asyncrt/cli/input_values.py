@@ -5,14 +5,20 @@ import contextlib
 import json
 import math
 import os
+import re
 import warnings
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from asyncrt.cli.errors import UsageError
+from asyncrt.cli.programs import by_name
+from asyncrt.formats.files import read_stream
 from asyncrt.values.errors import ProgramError
 from asyncrt.values.limits import CONSTANT_SIZE, FILE_SIZE
 
 _SUFFIXES = {".json", ".npy", ".npz", ".pb"}
+# For a pipe, which has no suffix. No TensorProto starts so: these bytes would open a group.
+_JSON_START = re.compile(rb"[\[{]")
 
 
 class Archive(NamedTuple):
@@ -37,7 +43,7 @@ def names_file(text: str) -> bool:
 
 def read_value(text: str) -> Any:
     """Read `text` as a literal, else as the name of a file, else as itself."""
-    for parse in (_decode_json, _python_literal, float):
+    for parse in (_decode_json, _python_literal, int, float):
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return parse(text.strip())
     if names_file(text) or Path(text).suffix.lower() in _SUFFIXES:
@@ -52,18 +58,15 @@ def _read_file(file: str) -> Any:
     try:
         with open(file, "rb") as stream:
             FILE_SIZE.check(os.fstat(stream.fileno()).st_size, "the file")
-            if suffix == ".npy":
-                return _read_array(stream)
-            if suffix == ".npz":
-                return Archive(file, _read_arrays(stream))
-            if suffix == ".json":
-                return _parse_json(stream.read(), file)
-            return _read_tensor_proto(stream.read())
+            if suffix in (".npy", ".npz"):
+                return _read_numpy(stream, file, suffix)
+            data = read_stream(stream, file)
+        if suffix == ".json" or _JSON_START.match(data):
+            return _parse_json(data, file)
+        return _read_tensor_proto(data)
     except ProgramError as error:
         error.file = file
         raise
-    except ValueError as error:
-        raise ProgramError(f"not a valid {suffix} file: {error}", file) from error
 
 
 def _python_literal(text: str) -> Any:
@@ -74,11 +77,12 @@ def _python_literal(text: str) -> Any:
 
 
 def _decode_json(source: str | bytes) -> Any:
-    return json.loads(source, object_hook=_binary_string)
+    return json.loads(source, object_pairs_hook=_json_object)
 
 
-def _binary_string(members: dict[str, Any]) -> Any:
-    """Read `{"b64": ...}` as bytes, as TensorFlow Serving does."""
+def _json_object(pairs: list[tuple[str, Any]]) -> Any:
+    """Refuse a repeated name, and read `{"b64": ...}` as bytes, as TensorFlow Serving does."""
+    members = by_name("a JSON object", pairs)
     if members.keys() == {"b64"} and isinstance(members["b64"], str):
         return base64.b64decode(members["b64"], validate=True)
     return members
@@ -91,10 +95,19 @@ def _parse_json(source: str | bytes, file: str) -> Any:
         line = error.doc.split("\n")[error.lineno - 1].rstrip("\r")
         message = f"not valid JSON: {error.msg}"
         raise ProgramError(message, file, error.lineno, error.colno, line) from error
-    except ValueError as error:
+    except (ValueError, UsageError) as error:
         raise ProgramError(f"not valid JSON: {error}", file) from error
     except RecursionError:
         raise ProgramError("the JSON is nested too deeply", file) from None
+
+
+def _read_numpy(stream: IO[bytes], file: str, suffix: str) -> Any:
+    try:
+        return _read_array(stream) if suffix == ".npy" else Archive(file, _read_arrays(stream))
+    except ProgramError:
+        raise
+    except Exception as error:  # Damage surfaces as whatever the tokenizer or zlib raises.
+        raise ProgramError(f"not a valid {suffix} file: {error}") from error
 
 
 def _read_array(stream: IO[bytes]) -> Any:
@@ -113,17 +126,13 @@ def _read_array(stream: IO[bytes]) -> Any:
 
 def _read_arrays(stream: IO[bytes]) -> dict[str, Any]:
     import zipfile
-    import zlib
 
     arrays = {}
-    try:
-        with zipfile.ZipFile(stream) as archive:
-            FILE_SIZE.check(sum(entry.file_size for entry in archive.infolist()), "its content")
-            for name in archive.namelist():
-                with archive.open(name) as member:
-                    arrays[name.removesuffix(".npy")] = _read_array(member)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise ValueError(error) from error
+    with zipfile.ZipFile(stream) as archive:
+        FILE_SIZE.check(sum(entry.file_size for entry in archive.infolist()), "its content")
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                arrays[name.removesuffix(".npy")] = _read_array(member)
     return arrays
 
 
@@ -133,5 +142,5 @@ def _read_tensor_proto(data: bytes) -> Any:
     try:
         return FallbackTensor.from_proto(data).numpy()
     except ProgramError as error:
-        hint = "a file not named .json, .npy or .npz is read as a TensorProto"
+        hint = "it is read as a TensorProto, since it does not end in .json, .npy or .npz"
         raise ProgramError(f"{error.message} ({hint})") from error

@@ -17,7 +17,9 @@ _NAME = re.compile(r"[\w.:/$-]+")
 _UNNAMED_ARRAY = re.compile(r"arr_\d+")  # what `numpy.savez` calls a positional argument
 
 
-def add_input_option(parser: argparse._ActionsContainer) -> None:
+def add_input_option(parser: argparse.ArgumentParser) -> None:
+    # Left to itself, argparse takes -1 for a value but -1e-3 for an option.
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)", re.IGNORECASE)
     parser.add_argument(
         "--input",
         action="append",

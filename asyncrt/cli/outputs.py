@@ -11,8 +11,10 @@ from typing import Any
 
 from asyncrt.cli.errors import UsageError
 from asyncrt.cli.failures import error_text
+from asyncrt.cli.signatures import Slot
 from asyncrt.formats.files import write_whole
 from asyncrt.values.async_value import AsyncValue
+from asyncrt.values.dtypes import BY_MLIR
 
 
 def writable_path(*suffixes: str) -> Callable[[str], str]:
@@ -50,7 +52,7 @@ def describe_result(result: AsyncValue[Any]) -> str:
     return kind + ("\n" if array.ndim > 1 else " ") + np.array2string(array, separator=", ")
 
 
-def write_results(results: Mapping[str, Any], path: str) -> None:
+def write_results(results: Mapping[Slot, Any], path: str) -> None:
     """Write all of `results`, or nothing. A path of `-` means JSON on standard output."""
     if path == "-":
         sys.stdout.write(_json_text(results))
@@ -60,9 +62,9 @@ def write_results(results: Mapping[str, Any], path: str) -> None:
         write_whole(path, _npz_bytes(results))
 
 
-def _json_text(results: Mapping[str, Any]) -> str:
+def _json_text(results: Mapping[Slot, Any]) -> str:
     members = []
-    for name, value in results.items():
+    for (name, _), value in results.items():
         try:
             members.append(f"{json.dumps(name)}: {json.dumps(value, default=_json_value)}")
         except (TypeError, ValueError) as error:
@@ -93,7 +95,7 @@ def _portable_array(value: Any) -> Any:
     return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
 
 
-def _npz_bytes(results: Mapping[str, Any]) -> bytes:
+def _npz_bytes(results: Mapping[Slot, Any]) -> bytes:
     import zipfile
 
     import numpy as np
@@ -101,7 +103,9 @@ def _npz_bytes(results: Mapping[str, Any]) -> bytes:
     # `numpy.savez` takes names as keywords, so it cannot write a result that is named "file".
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, value in results.items():
+        for (name, type_), value in results.items():
+            if isinstance(value, int | float | complex) and type_ in BY_MLIR:
+                value = np.array(value, BY_MLIR[type_].numpy)
             try:
                 array = _without_objects(_portable_array(value))
             except ValueError as error:

@@ -4,13 +4,17 @@ import argparse
 import importlib
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 
 from asyncrt.cli.errors import UsageError, describe_exception
 from asyncrt.formats import files
 from asyncrt.ir import SIGNATURE_OUTPUTS, Function, Program
 from asyncrt.values.errors import ProgramError
+
+_T = TypeVar("_T")
 
 STANDARD_INPUT = "<stdin>"
 _MOST_NAMES = 30
@@ -49,6 +53,7 @@ def add_loading_options(parser: argparse.ArgumentParser) -> None:
             option,
             type=_named_tensor,
             action="append",
+            default=[],
             metavar="[NAME=]TENSOR",
             help=f"an {role} of a frozen graph, such as x=node:0; repeatable",
         )
@@ -63,6 +68,16 @@ def _named_tensor(text: str) -> tuple[str, str]:
     return (name, tensor) if named else (text.removesuffix(":0"), text)
 
 
+def by_name(option: str, pairs: Iterable[tuple[str, _T]]) -> dict[str, _T]:
+    """Collect the values of a repeatable `NAME=...` option."""
+    named: dict[str, _T] = {}
+    for name, value in pairs:
+        if name in named:
+            raise UsageError(f"{option} names {name!r} twice")
+        named[name] = value
+    return named
+
+
 def read_program(args: argparse.Namespace, path: str | None = None) -> Program:
     """Import the `--kernels` modules, then read `path`, by default `args.program`."""
     for module in args.kernels:
@@ -73,8 +88,8 @@ def read_program(args: argparse.Namespace, path: str | None = None) -> Program:
     return files.read_program(
         path,
         tags=args.tags,
-        inputs=args.feed and dict(args.feed),
-        outputs=args.fetch and dict(args.fetch),
+        inputs=by_name("--feed", args.feed) or None,
+        outputs=by_name("--fetch", args.fetch) or None,
         fallback=args.fallback,
     )
 

@@ -28,10 +28,9 @@ from asyncrt.runtime.observers import Observer
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_program_arguments(parser)
-    call = parser.add_argument_group("calling one function")
-    call.add_argument("--function", metavar="NAME", help="the function or signature to call")
-    add_input_option(call)
-    call.add_argument(
+    parser.add_argument("--function", metavar="NAME", help="the function or signature to call")
+    add_input_option(parser)
+    parser.add_argument(
         "--output",
         type=results_path,
         metavar="FILE",
@@ -143,10 +142,10 @@ async def _call(driver: Driver, function: Function, inputs: list[Any], output: s
         return
     execution = await driver.run(function, inputs)
     kept = [v for v, t in zip(execution, function.result_types, strict=True) if t != CHAIN_TYPE]
-    named = {slot.name: value for slot, value in zip(results(function), kept, strict=True)}
+    named = list(zip(results(function), kept, strict=True))
     if output is not None and all(value.exception() is None for value in execution):
-        write_results({name: value.result() for name, value in named.items()}, output)
+        write_results({slot: value.result() for slot, value in named}, output)
     elif output != "-":
-        for name, value in named.items():
-            print(printable(name), "=", describe_result(value))
+        for slot, value in named:
+            print(printable(slot.name), "=", describe_result(value))
     driver.report()

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from asyncrt.cli.errors import INTERRUPTED, UsageError
-from asyncrt.cli.programs import import_user_module
+from asyncrt.cli.programs import by_name, import_user_module
 from asyncrt.cli.stopping import Watchdog, also_on_interrupt
 from asyncrt.runtime.runtime import Runtime
 
@@ -71,9 +71,7 @@ async def open_runtime(args: argparse.Namespace, **options: Any) -> AsyncIterato
     """Give a `Runtime(**options)` with the `--device` devices, and close them all afterwards."""
     async with contextlib.AsyncExitStack() as stack:
         devices: dict[str, Any] = {}
-        for name, target in args.device:
-            if name in devices:
-                raise UsageError(f"--device names {name!r} twice")
+        for name, target in by_name("--device", args.device).items():
             if isinstance(target, int):
                 devices[name] = await stack.enter_async_context(_processes(target, args.kernels))
             else:

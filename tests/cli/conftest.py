@@ -1,0 +1,78 @@
+"""Runs the command in this process or in one of its own, in an empty folder."""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from asyncrt.cli import main
+from tests.conftest import ROOT
+
+EXAMPLES = ROOT / "bef_examples"
+KERNELS = Path(__file__).with_name("user_kernels.py")
+TENSOR = "!tfrt_fallback.tf_tensor"
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))  # --kernels adds to it
+
+
+@pytest.fixture
+def cli(capsys):
+    def invoke(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as refusal:
+            status = refusal.code
+        return Outcome(status, *capsys.readouterr())
+
+    return invoke
+
+
+@pytest.fixture
+def spawn():
+    processes = []
+
+    def start(*arguments, **options):
+        command = [sys.executable, "-m", "asyncrt", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        processes.append(subprocess.Popen(command, **(pipes | options)))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()
+
+
+def write(text, name="p.mlir"):
+    Path(name).write_text(text, encoding="utf-8")
+    return name
+
+
+def identity(*types, attributes=""):
+    """Write a program whose one function returns its arguments, which are named a, b and so on."""
+    names = [f"%{chr(ord('a') + index)}" for index in range(len(types))]
+    arguments = ", ".join(f"{name}: {type_}" for name, type_ in zip(names, types, strict=True))
+    return write(
+        f"func.func @f({arguments}) -> ({', '.join(types)}) {attributes} {{\n"
+        f"  tfrt.return {', '.join(names)} : {', '.join(types)}\n}}"
+    )
+
+
+def signature(element, shape="*"):
+    """Write a program whose one signature returns its input `x` as `y`."""
+    dims = "#corert.shape" + ("<*>" if shape == "*" else f"<{shape}>")
+    inputs, outputs = (f'[["{name}", {element}, {dims}]]' for name in "xy")
+    attributes = f"attributes {{asyncrt.inputs = {inputs}, asyncrt.outputs = {outputs}}}"
+    return identity(TENSOR, attributes=attributes)
