@@ -26,7 +26,10 @@ def _bytes(attribute: ir.Attribute, what: str) -> bytes:
 def const_tensor_proto(site: Site) -> Constant:
     """The tensor in a serialized TensorProto."""
     data = _bytes(site.attributes["serialized_tensor_proto"], "the TensorProto")
-    return Constant((decode_tensor(data),))
+    decoded = site.resources.setdefault("decoded TensorProtos", {})  # Functions share weights.
+    if data not in decoded:
+        decoded[data] = decode_tensor(data)
+    return Constant((decoded[data],))
 
 
 @declare_linked(

@@ -11,7 +11,7 @@ import functools
 import importlib
 import uuid
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,7 +102,14 @@ def _link_eager(name: str, site: Site, attributes: Mapping[str, Any]) -> Compute
 def _eager_body(name: str, site: Site, attributes: Mapping[str, Any]) -> Body:
     tensorflow = _tensorflow()
     count = site.result_types.count(ir.TENSOR_TYPE)
-    execute = tensorflow.prepare(name, attributes, count)
+    order: Sequence[int] = range(count)
+    if "asyncrt.results" in attributes:  # from a model that was imported without the op's definition
+        attributes = dict(attributes)
+        labels = tensorflow.output_labels(name, attributes)
+        order = [labels.index(label) for label in attributes.pop("asyncrt.results")]
+        execute = tensorflow.prepare(name, attributes, len(labels))
+    else:
+        execute = tensorflow.prepare(name, attributes, count)
     quantized = tensorflow.quantized_inputs(name, attributes)
 
     @functools.cache
@@ -125,7 +132,8 @@ def _eager_body(name: str, site: Site, attributes: Mapping[str, Any]) -> Body:
                     inputs.append(constant(position))
                 else:
                     inputs.append(tensorflow.wrap(operand, quantized.get(position)))
-            results = [_unwrap(tensor) for tensor in execute(inputs)]
+            outputs = execute(inputs)
+            results = [_unwrap(outputs[position]) for position in order]
         return results[0] if count == 1 else results
 
     return body
@@ -200,6 +208,15 @@ class _TensorFlow:
         if isinstance(value, DType):
             return value.number
         return value.encode("utf-8", "surrogateescape") if isinstance(value, str) else value
+
+    def output_labels(self, name: str, attributes: Mapping[str, Any]) -> list[str]:
+        """The outputs as a function's nodes refer to them, such as `values:0`."""
+        labels = []
+        for argument in self.definition(name).output_arg:
+            types = attributes.get(argument.type_list_attr)
+            length = attributes.get(argument.number_attr, 1) if types is None else len(types)
+            labels += [f"{argument.name}:{index}" for index in range(length)]
+        return labels
 
     def quantized_inputs(self, name: str, attributes: Mapping[str, Any]) -> dict[int, DType]:
         """The operands that are integers in registers, and quantized to TensorFlow."""

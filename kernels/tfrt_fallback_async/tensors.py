@@ -37,6 +37,14 @@ def predicate(tensor: Tensor) -> bool:
     return bool(tensor.size if tensor.ndim else tensor)
 
 
+@declare("tfrt_fallback_async.tensor_to_int32", f"({_TENSOR}) -> (i32)", syntax="$input attr-dict")
+def tensor_to_int32(tensor: Tensor) -> int:
+    """The value of an int32 scalar, such as the index for `tfrt.case`."""
+    if tensor.ndim or tensor.dtype != "int32":
+        raise ValueError(f"expected an int32 scalar, not {tensor.dtype}{list(tensor.shape)}")
+    return int(tensor)
+
+
 @declare_linked(
     "tfrt_fallback_async.copy_if_small", f"({_TENSOR}) -> ({_TENSOR}...)", syntax=_typed_form
 )
