@@ -25,7 +25,7 @@ _DATA_TYPES = {
 TENSOR_SCHEMA = Schema(
     "tensor",
     {
-        "Dim": ["int64 size = 1"],
+        "Dim": ["int64 size = 1", "string name = 2"],
         "TensorShapeProto": ["repeated Dim dim = 2", "bool unknown_rank = 3"],
         "TensorProto": [
             "DataType dtype = 1",
@@ -65,6 +65,8 @@ _TYPED_FIELDS = {
 # These take a byte each. TensorFlow ignores the spare bits of an integer; NumPy wants them clear.
 _SUB_BYTE_MASKS = {"int4": 0xF, "uint4": 0xF, "int2": 0x3, "uint2": 0x3}
 _POINTER_SIZE = 8
+_LARGE = 1 << 16  # bytes
+_ALIGNMENT = 16
 _MAX_RANK = 64  # NumPy's
 _BY_NUMPY_NAME = BY_NAME | {"object": BY_NAME["string"]}
 
@@ -79,7 +81,13 @@ def dtype_of(array: NDArray[Any] | np.generic) -> DType:
 
 def decode_tensor(data: bytes | memoryview) -> NDArray[Any]:
     """Return the read-only array in a serialized TensorProto, or raise `ProgramError`."""
-    return tensor_from_message(TENSOR_SCHEMA.parse("TensorProto", data))
+    array = tensor_from_message(TENSOR_SCHEMA.parse("TensorProto", data))
+    if array.nbytes >= _LARGE and not array.dtype.hasobject and isinstance(data, bytes):
+        # A program keeps `data` anyway. Where that ends with these very bytes, do not keep two.
+        offset = len(data) - array.nbytes
+        if offset % _ALIGNMENT == 0 and data.endswith(array.reshape(-1).view(np.uint8).data):
+            return np.frombuffer(data, array.dtype, offset=offset).reshape(array.shape)
+    return array
 
 
 def tensor_from_message(proto: Any) -> NDArray[Any]:
@@ -176,6 +184,24 @@ def _fill(values: NDArray[Any], count: int) -> NDArray[Any]:
 
 def encode_tensor(array: NDArray[Any] | np.generic, dtype: DType | None = None) -> bytes:
     """Serialize an array as TensorFlow does. Only a quantized tensor needs `dtype`."""
+    return bytes(tensor_to_message(array, dtype).SerializeToString())
+
+
+def serialize_aligned(proto: Any) -> bytes:
+    """Serialize a TensorProto so that `decode_tensor` can share a large one's memory.
+
+    The content comes last, and the name of a dimension, which means nothing, pads what is before.
+    """
+    data: bytes = proto.SerializeToString()
+    size = len(proto.tensor_content)
+    if size >= _LARGE and proto.tensor_shape.dim and (len(data) - size) % _ALIGNMENT:
+        # A name takes two bytes besides its letters, and an empty one is left out.
+        proto.tensor_shape.dim[0].name = " " * ((size - len(data) - 3) % _ALIGNMENT + 1)
+        data = proto.SerializeToString()
+    return data
+
+
+def tensor_to_message(array: NDArray[Any] | np.generic, dtype: DType | None = None) -> Any:
     dtype = dtype or dtype_of(array)
     proto = TENSOR_SCHEMA.new("TensorProto", dtype=dtype.number)
     proto.tensor_shape.SetInParent()
@@ -188,5 +214,4 @@ def encode_tensor(array: NDArray[Any] | np.generic, dtype: DType | None = None) 
         if not all(isinstance(string, bytes) for string in strings):
             raise TypeError("a resource or variant tensor cannot be serialized")
         proto.string_val.extend(strings)
-    serialized: bytes = proto.SerializeToString()
-    return serialized
+    return proto

@@ -18,6 +18,7 @@ import atheris
 with atheris.instrument_imports(include=["asyncrt"]):
     from asyncrt import ProgramError
     from asyncrt.formats import bef, mlir
+    from tests.fuzz import tensorflow_targets
     from asyncrt.ir.verifier import verify
     from tests.bef.support import EXTRA, OPTIONAL, without
 
@@ -62,6 +63,7 @@ def read_bef(data):
 TARGETS = {
     "mlir": (read_mlir, mlir_seeds),
     "bef": (read_bef, bef_seeds),
+    **tensorflow_targets.TARGETS,
 }
 
 

@@ -10,7 +10,12 @@ from hypothesis import strategies as st
 
 from asyncrt import FallbackTensor, ProgramError
 from asyncrt.values.dtypes import BY_NAME, DTYPES
-from asyncrt.values.tensor_proto import TENSOR_SCHEMA
+from asyncrt.values.tensor_proto import (
+    TENSOR_SCHEMA,
+    decode_tensor,
+    serialize_aligned,
+    tensor_to_message,
+)
 from tests.conftest import SHARED, needs_shared
 
 CASES_FILE = SHARED / "tensorflow" / "tensor_protos.json"
@@ -96,6 +101,16 @@ def test_values_wrap_repeat_and_drop_as_in_tensorflow(dtype, fields, expected):
 def test_a_bad_proto_says_what_is_wrong(data, message):
     with pytest.raises(ProgramError, match=message):
         FallbackTensor.from_proto(data)
+
+
+@pytest.mark.parametrize("rank", range(1, 6))
+def test_a_large_constant_shares_the_memory_of_its_proto(rank):
+    array = np.arange(1 << 16, dtype=np.float32).reshape([1] * (rank - 1) + [-1])
+    data = serialize_aligned(tensor_to_message(array))
+    decoded = decode_tensor(data)
+    np.testing.assert_array_equal(decoded, array, strict=True)
+    assert decoded.flags.aligned and not decoded.flags.writeable
+    assert np.shares_memory(decoded, np.frombuffer(data, np.uint8))
 
 
 @given(st.sampled_from(DTYPES), st.integers(0, 40), st.binary(min_size=1, max_size=2))

@@ -32,6 +32,11 @@ def read_tensorflow(
     """Read a SavedModel, by its folder or its main file, or a frozen graph."""
     file = Path(path)
     with blaming(file):
+        if _is_keras(file):
+            raise ProgramError(
+                "this is Keras's own format, which only Keras can run. Export it as a SavedModel: "
+                f"keras.saving.load_model({str(file)!r}).export('model/')"
+            )
         if file.is_dir():
             file = _model_file(file)
     with blaming(file):
@@ -44,6 +49,15 @@ def read_tensorflow(
         else:
             model = read_saved_model(file, tags, fallback)
         return build_program(model, os.fspath(path))
+
+
+def _is_keras(path: Path) -> bool:
+    if path.is_dir():
+        return (path / "model.weights.h5").exists()
+    if path.suffix.lower() in (".keras", ".h5", ".hdf5"):
+        return True
+    with path.open("rb") as file:
+        return file.read(4) in (b"PK\x03\x04", b"\x89HDF")
 
 
 def _model_file(folder: Path) -> Path:

@@ -119,6 +119,8 @@ class Builder:
             self._known[key] = node.outputs if folded is None else folded
         return self._known[key]
 
-    def derive(self, source: Node, op: str, inputs: Sequence[Value], **attributes: Any) -> Value:
+    def derive(
+        self, source: Node, op: str, inputs: Sequence[Value], attributes: ir.Attributes
+    ) -> Value:
         """Add a pure op with one output, which does the work of `source` or a part of it."""
-        return self.add(Node(op, inputs, attributes, name=source.name))[0]
+        return self.add(Node(op, inputs, dict(attributes), name=source.name))[0]

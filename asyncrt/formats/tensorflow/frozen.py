@@ -7,7 +7,6 @@ from asyncrt.formats.tensorflow.definitions import Cut, Source, reach
 from asyncrt.formats.tensorflow.library import Library
 from asyncrt.formats.tensorflow.messages import GRAPH_SCHEMA, read_message
 from asyncrt.formats.tensorflow.model import PLACEHOLDERS, Model, Port, Signature, describe_port
-from asyncrt.formats.tensorflow.op_catalog import OpCatalog
 from asyncrt.values.errors import ProgramError
 
 _MAX_LISTED = 20
@@ -19,7 +18,7 @@ def read_frozen_graph(
     outputs: Mapping[str, str] | None,
     fallback: str | None,
 ) -> Model:
-    library = Library(read_message(file, GRAPH_SCHEMA, "GraphDef"), OpCatalog((), fallback))
+    library = Library(read_message(file, GRAPH_SCHEMA, "GraphDef"), (), fallback)
     source = library.main
     if not source.nodes:
         raise ProgramError("the graph has no nodes")

@@ -21,7 +21,12 @@ from asyncrt.registry.tf_ops import State
 from asyncrt.values.dtypes import DType
 from asyncrt.values.errors import ProgramError
 from asyncrt.values.limits import MODEL_SIZE, NESTING
-from asyncrt.values.tensor_proto import decode_tensor, dtype_of, encode_tensor
+from asyncrt.values.tensor_proto import (
+    decode_tensor,
+    dtype_of,
+    serialize_aligned,
+    tensor_to_message,
+)
 
 # The ops that have bodies. TensorFlow's many names for each are reduced to these.
 CALL = "Call"
@@ -110,7 +115,7 @@ class Constant(Free):
     def serialize(self) -> bytes:
         """Return its TensorProto. That takes the array's place, so weights are held only once."""
         if not isinstance(self._content, bytes):
-            self._content = encode_tensor(self._content, self.dtype)
+            self._content = serialize_aligned(tensor_to_message(self._content, self.dtype))
         return self._content
 
 

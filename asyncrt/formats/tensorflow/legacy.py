@@ -17,14 +17,6 @@ from asyncrt.values.dtypes import BY_NAME
 
 VARIABLES = ("Variable", "VariableV2")
 _INT32 = type_attribute(BY_NAME["int32"])
-_TABLE_OPS = (
-    "HashTable",
-    "InitializeTable",
-    "InitializeTableFromTextFile",
-    "LookupTableFind",
-    "LookupTableImport",
-    "LookupTableSize",
-)
 _ASSIGNMENTS = {
     "Assign": "AssignVariableOp",
     "AssignAdd": "AssignAddVariableOp",
@@ -43,11 +35,9 @@ class Reference(Free):
         return Node("ReadVariableOp", [self.handle], {"dtype": self.dtype}, 1, name, "reads")
 
 
-def upgrade(node: Node, catalog: OpCatalog) -> Node:
+def upgrade(node: Node) -> Node:
     """Return the node with today's op, if its own has been replaced."""
     inputs, attributes = node.inputs, node.attributes
-    if node.op in _TABLE_OPS and (info := catalog.find(f"{node.op}V2")):
-        return replace(node, op=f"{node.op}V2", state=info.state)
     match node.op:
         case "Gather":
             inputs = [*inputs, Value(Constant.of(np.int32(0)))]

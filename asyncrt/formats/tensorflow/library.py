@@ -1,6 +1,6 @@
 """From a GraphDef and its library of functions to graphs, each function once and as it stands."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,31 +23,27 @@ from asyncrt.formats.tensorflow.graph import (
     origin,
 )
 from asyncrt.formats.tensorflow.guards import Choice, Guard, Placer, join
-from asyncrt.formats.tensorflow.op_catalog import FUNCTIONAL, OpCatalog, OpInfo, describe_op
+from asyncrt.formats.tensorflow.op_catalog import FUNCTIONAL, OpCatalog
 from asyncrt.ir import ArrayAttr, StringAttr
 from asyncrt.registry.tf_ops import find_op
 from asyncrt.values.errors import ProgramError
-from asyncrt.values.tensor_proto import checked_layout
+from asyncrt.values.tensor_proto import checked_layout, serialize_aligned
 
 # On an op that nobody declared: which output each result is, since their true order is unknown.
-OUTPUT_NAMES = "_output_names"
+_RESULTS = "asyncrt.results"
 
 
 class Library:
-    def __init__(self, graph_def: Any, catalog: OpCatalog) -> None:
-        self.catalog = catalog
+    def __init__(self, graph_def: Any, listed_ops: Iterable[Any], fallback: str | None) -> None:
         self.functions = {f.signature.name: f for f in graph_def.library.function}
+        signatures = (function.signature for function in graph_def.library.function)
+        self.catalog = OpCatalog([*listed_ops, *signatures], fallback)
         self.producer: int = graph_def.versions.producer
-        self.main = Source(graph_def.node, self.describe)
+        self.main = Source(graph_def.node, self.catalog.find)
         self.stored_size = 0  # of all constants met so far
         self._graphs: dict[str, Graph | None] = {}
         self._constants: dict[bytes, Constant] = {}
         self._depth = 0
-
-    def describe(self, op: str) -> OpInfo | None:
-        if op in self.functions:
-            return describe_op(self.functions[op].signature)
-        return self.catalog.find(op)
 
     def extract(self, source: Source, cut: Cut) -> Graph:
         return self.assemble(source, contract_loops(reach(source, cut)), cut)
@@ -74,7 +70,7 @@ class Library:
     def _read_function(self, function: Any) -> Graph:
         signature = function.signature
         parameters = [argument.name for argument in signature.input_arg]
-        source = Source(function.node_def, self.describe, set(parameters))
+        source = Source(function.node_def, self.catalog.find, set(parameters))
         results = [source.tensor(function.ret[output.name]) for output in signature.output_arg]
         targets = list(function.control_ret.values())
         if not targets and signature.is_stateful:
@@ -85,7 +81,7 @@ class Library:
 
     def constant(self, proto: Any) -> Constant:
         """Return the one node for all constants with this TensorProto."""
-        data = proto.SerializeToString()
+        data = serialize_aligned(proto)
         if data not in self._constants:
             dtype = dtype_numbered(proto.dtype)
             # One that only TensorFlow could decode is refused later, if a signature needs it.
@@ -212,13 +208,13 @@ class _Assembler:
             values = [definition.attr[attribute] for attribute in attributes]
             callees = [f.name for value in values for f in value.list.func or [value.func]]
             node.bodies = tuple(map(library.function, callees))
-        elif info := library.describe(op):
+        elif info := library.catalog.find(op):
             node.state = info.state
         else:
             node.state = "effect"  # for all that is known
             if any(output.name for output in outputs):
                 labels = (StringAttr.of(output.name) for output in outputs)
-                node.attributes[OUTPUT_NAMES] = ArrayAttr(tuple(labels))
+                node.attributes[_RESULTS] = ArrayAttr(tuple(labels))
         return node
 
 

@@ -1,6 +1,7 @@
 """The parts of TensorFlow's model files that the importer reads."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from asyncrt.values.errors import ProgramError
 from asyncrt.values.limits import FILE_SIZE
 from asyncrt.values.schema import Schema
 from asyncrt.values.tensor_proto import TENSOR_SCHEMA
+
+_FIELD_TAG = re.compile(rb"[\x00-\x08\x0e-\x1a]")  # bytes that no text has
 
 GRAPH_SCHEMA = Schema(
     "graph",
@@ -155,9 +158,9 @@ def read_file(path: Path) -> bytes:
 
 
 def read_message(path: Path, schema: Schema, message: str) -> Any:
-    """Read a `.pbtxt` file as text, and any other as binary."""
+    """Read text or binary, whichever it is: `tf.io.write_graph` puts either under any name."""
     data = read_file(path)
     with blaming(path):
-        if path.suffix.lower() == ".pbtxt":
-            return schema.parse_text(message, data.decode("utf-8-sig", "replace"))
-        return schema.parse(message, data)
+        if _FIELD_TAG.search(data, 0, 4096):
+            return schema.parse(message, data)
+        return schema.parse_text(message, data.decode("utf-8-sig", "replace"))

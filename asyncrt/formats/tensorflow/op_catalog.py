@@ -127,7 +127,7 @@ class OpCatalog:
         if known := find_op(op):
             return OpInfo(known.outputs, known.state, known.defaults)
         definition = self._definition(op)
-        return describe_op(definition) if definition else None
+        return _describe(definition) if definition else None
 
     def _definition(self, op: str) -> Any:
         if op in self._listed:
@@ -135,7 +135,7 @@ class OpCatalog:
         return _ask_tensorflow(op) if self._fallback == "tensorflow" else None
 
 
-def describe_op(definition: Any) -> OpInfo:
+def _describe(definition: Any) -> OpInfo:
     """Read an `OpDef`, of an op or of a function."""
     outputs = tuple(
         Argument(

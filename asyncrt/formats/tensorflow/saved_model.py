@@ -11,7 +11,6 @@ from asyncrt.formats.tensorflow.definitions import Tensor
 from asyncrt.formats.tensorflow.library import Library
 from asyncrt.formats.tensorflow.messages import SAVED_MODEL_SCHEMA, read_message
 from asyncrt.formats.tensorflow.model import Model, Port, Signature, describe_port
-from asyncrt.formats.tensorflow.op_catalog import OpCatalog
 from asyncrt.values.errors import ProgramError
 
 _INIT_SIGNATURE = "__saved_model_init_op"
@@ -21,7 +20,7 @@ _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
 def read_saved_model(file: Path, tags: Collection[str] | None, fallback: str | None) -> Model:
     meta = _choose(read_message(file, SAVED_MODEL_SCHEMA, "SavedModel").meta_graphs, tags)
-    library = Library(meta.graph_def, OpCatalog(meta.meta_info_def.stripped_op_list.op, fallback))
+    library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op, fallback)
     signatures = {
         name: Signature(_ports(library, signature.inputs), _ports(library, signature.outputs))
         for name, signature in sorted(meta.signature_def.items())

@@ -74,7 +74,7 @@ class Specializer:
             shares = inputs and source.inputs[0].node.op in legacy.VARIABLES
             keeps = shares or source.op == "RefIdentity"
             return inputs if keeps else self._dereference(inputs, builder)
-        node = legacy.upgrade(replace(source, inputs=inputs), self._catalog)
+        node = legacy.upgrade(replace(source, inputs=inputs))
         if node.op in legacy.VARIABLES and "dtype" in node.attributes:
             handle = self._state.handle(replace(node, op=VARIABLE))
             return legacy.Reference(handle, node.attributes["dtype"]).outputs

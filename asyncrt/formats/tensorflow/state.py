@@ -5,7 +5,6 @@ only noted, and each read gives that constant. A variable whose handle still sho
 is not frozen after all. The caller then marks it `mutable` and builds the graphs again.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,16 +30,6 @@ class ModelState:
         self._assets = assets
         self._handles: dict[tuple[object, ...], Handle] = {}
         self._restored: dict[tuple[bytes, bytes], Constant] = {}
-        self._rules: dict[str, Callable[[Node, Builder], list[Value] | None]] = {
-            "ReadVariableOp": self._read,
-            "ResourceGather": self._gather,
-            "ResourceGatherNd": self._gather,
-            "VarIsInitializedOp": self._inspect,
-            "VariableShape": self._inspect,
-            "RestoreV2": self._restore,
-            "ReadFile": self._read_asset,
-            "InitializeTableFromTextFileV2": self._fill_table,
-        }
 
     def handle(self, node: Node) -> Value:
         """Return the one node for the resource that `node` names."""
@@ -55,48 +44,40 @@ class ModelState:
         """Return the outputs of an op on state, if it need not run as it is."""
         if node.state == "handle" and not node.inputs and node.arity == 1:
             return None if node.attribute("shared_name") == _ANONYMOUS else [self.handle(node)]
-        if node.op == "AssignVariableOp" and setting_up and len(node.inputs) == 2:
-            variable, value = (value.node for value in node.inputs)
-            can_freeze = isinstance(variable, Handle) and variable not in self.mutable
-            if can_freeze and isinstance(value, Constant):
-                self.frozen[variable] = value
+        match node.op if node.inputs else None:
+            case "AssignVariableOp" if setting_up and self._freeze(node):
                 return []
-        rule = self._rules.get(node.op)
-        return rule(node, builder) if rule and node.inputs else None
+            case "ReadVariableOp" if value := self._frozen_value(node):
+                return value.outputs
+            case "VarIsInitializedOp" if self._frozen_value(node):
+                return [builder.folder.constant(np.True_)]
+            case "VariableShape" if value := self._frozen_value(node):
+                return [builder.derive(node, "Shape", value.outputs, node.attributes)]
+            case "ResourceGather" | "ResourceGatherNd" if value := self._frozen_value(node):
+                return _gather(node, value, builder)
+            case "RestoreV2":
+                return self._restore(node, builder)
+            case "ReadFile" if isinstance(node.inputs[-1].node, Constant):
+                return [builder.folder.constant(np.array(self._asset(node), object))]
+            case "InitializeTableFromTextFile" | "InitializeTableFromTextFileV2":
+                attributes = node.attributes | {"contents": StringAttr(self._asset(node))}
+                inputs = [*node.inputs[:-1], builder.folder.constant(np.array(b"", object))]
+                return builder.add(replace(node, inputs=inputs, attributes=attributes))
+        return None
+
+    def _freeze(self, assignment: Node) -> bool:
+        variable, value = assignment.inputs[0].node, assignment.inputs[-1].node
+        may_freeze = isinstance(variable, Handle) and variable not in self.mutable
+        if not may_freeze or not isinstance(value, Constant):
+            return False
+        self.frozen[variable] = value
+        return True
 
     def _frozen_value(self, node: Node) -> Constant | None:
         value = self.frozen.get(node.inputs[0].node)
         if value is None or node.attribute("dtype", value.dtype.mlir) != value.dtype.mlir:
             return None
         return value
-
-    def _read(self, node: Node, builder: Builder) -> list[Value] | None:
-        value = self._frozen_value(node)
-        return value.outputs if value else None
-
-    def _gather(self, node: Node, builder: Builder) -> list[Value] | None:
-        value = self._frozen_value(node)
-        axis = node.attributes.get("batch_dims", IntAttr(0))
-        if value is None or not isinstance(axis, IntAttr) or not 0 <= axis.value < len(value.shape):
-            return None
-        op, inputs = "GatherNd", [Value(value), *node.inputs[1:]]
-        attributes = {"Tparams": type_attribute(value.dtype)} | {
-            name: node.attributes[name]
-            for name in ("Tindices", "batch_dims")
-            if name in node.attributes
-        }
-        if node.op == "ResourceGather":
-            op, inputs = "GatherV2", [*inputs, builder.folder.constant(np.int32(axis.value))]
-            attributes["Taxis"] = type_attribute(BY_NAME["int32"])
-        return [builder.derive(node, op, inputs, **attributes)]
-
-    def _inspect(self, node: Node, builder: Builder) -> list[Value] | None:
-        value = self._frozen_value(node)
-        if value is None:
-            return None
-        if node.op == "VariableShape":
-            return [builder.derive(node, "Shape", value.outputs, **node.attributes)]
-        return [builder.folder.constant(np.True_)]
 
     def _restore(self, node: Node, builder: Builder) -> list[Value]:
         lists = constants(node.inputs[1:]) or []
@@ -124,14 +105,17 @@ class ModelState:
             raise node.error("it reads a file that is not one of the model's assets")
         return read_file(self._assets[name])
 
-    def _read_asset(self, node: Node, builder: Builder) -> list[Value] | None:
-        path = node.inputs[-1].node
-        if not isinstance(path, Constant):
-            return None
-        return [builder.folder.constant(np.array(self._asset(node), object))]
 
-    def _fill_table(self, node: Node, builder: Builder) -> list[Value]:
-        contents = StringAttr(self._asset(node))
-        label = builder.folder.constant(np.array(b"", object))
-        attributes = node.attributes | {"contents": contents}
-        return builder.add(replace(node, inputs=[*node.inputs[:-1], label], attributes=attributes))
+def _gather(node: Node, value: Constant, builder: Builder) -> list[Value] | None:
+    """Gather from a frozen variable's value."""
+    axis = node.attributes.get("batch_dims", IntAttr(0))
+    if not isinstance(axis, IntAttr) or not 0 <= axis.value < len(value.shape):
+        return None
+    op, inputs = "GatherNd", [Value(value), *node.inputs[1:]]
+    kept = ("Tindices", "batch_dims", "bad_indices_policy")
+    attributes = {name: node.attributes[name] for name in kept if name in node.attributes}
+    attributes["Tparams"] = type_attribute(value.dtype)
+    if node.op == "ResourceGather":
+        op, inputs = "GatherV2", [*inputs, builder.folder.constant(np.int32(axis.value))]
+        attributes["Taxis"] = type_attribute(BY_NAME["int32"])
+    return [builder.derive(node, op, inputs, attributes)]

@@ -54,7 +54,7 @@ def split_batch_norm(node: Node, builder: Builder) -> Value | None:
     value = node.inputs[0]
     for op, term in terms.items():
         operand = builder.folder.constant(term.reshape(term.shape + (1,) * _TRAILING_AXES[layout]))
-        value = builder.derive(node, op, [value, operand], T=node.attributes["T"])
+        value = builder.derive(node, op, [value, operand], {"T": node.attributes["T"]})
     return value
 
 

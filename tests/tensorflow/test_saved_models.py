@@ -1,0 +1,178 @@
+"""A SavedModel's files and signatures, whole and damaged."""
+
+import shutil
+import subprocess
+import sys
+
+import cramjam
+import numpy as np
+import pytest
+from google.protobuf import text_format
+
+from asyncrt import ProgramError
+from asyncrt.formats.tensorflow import read_tensorflow
+from asyncrt.formats.tensorflow.messages import SAVED_MODEL_SCHEMA
+from asyncrt.formats.tensorflow.sorted_table import masked_crc, read_table
+from tests.tensorflow.support import MODELS, load, through_bef
+
+SHARD = "variables/variables.data-00000-of-00001"
+INDEX = "variables/variables.index"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(MODELS / "service", tmp_path / "my model")
+
+
+def edit(folder, change):
+    file = folder / "saved_model.pb"
+    model = SAVED_MODEL_SCHEMA.parse("SavedModel", file.read_bytes())
+    change(model)
+    file.write_bytes(model.SerializeToString())
+
+
+async def test_a_translated_model_needs_none_of_its_files(folder, tmp_path):
+    stored = through_bef(read_tensorflow(folder), tmp_path)
+    shutil.rmtree(folder)
+    assert np.asarray((await load(stored)["find"](words=["milk"]))["ids"]).tolist() == [2]
+    assert bytes(tmp_path) not in stored.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["service", "version_1"])
+def test_the_text_form_gives_the_same_program(name, tmp_path):
+    folder = shutil.copytree(MODELS / name, tmp_path / name)
+    model = SAVED_MODEL_SCHEMA.parse("SavedModel", (folder / "saved_model.pb").read_bytes())
+    text = text_format.MessageToString(model, descriptor_pool=model.DESCRIPTOR.file.pool)
+    (folder / "saved_model.pb").unlink()
+    (folder / "saved_model.pbtxt").write_text(f"saved_model_schema_version: 1\n{text}")
+    assert read_tensorflow(folder) == read_tensorflow(MODELS / name / "saved_model.pb")
+
+
+def test_tags_choose_a_graph_or_say_which_there_are(folder):
+    def add_graph(model):
+        other = model.meta_graphs.add()
+        other.CopyFrom(model.meta_graphs[0])
+        other.meta_info_def.tags.append("gpu")
+        del other.signature_def["find"]
+
+    edit(folder, add_graph)
+    assert "find" in load(folder)
+    assert "find" not in load(folder, tags=["gpu", "serve"])
+    with pytest.raises(ProgramError, match=r"has \['serve'\] or \['gpu', 'serve'\]"):
+        load(folder, tags="train")
+
+
+async def test_ops_without_kernels_are_all_named_and_stop_only_their_signature():
+    model = load(MODELS / "service")
+    with pytest.raises(ProgramError, match=r"(?s)Digamma.*Zeta.*fallback"):
+        model["rare"]
+    assert np.asarray((await model["find"](words=["tea"]))["ids"]).tolist() == [1]
+
+
+def test_a_wrong_signature_says_which_there_are():
+    with pytest.raises((KeyError, ProgramError), match=r"batched.*find.*rare"):
+        load(MODELS / "service")["serving_default"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"y": [[1, 2]], "steps": 1}, "steps.*x"),
+        ({"x": [[1, 2]], "steps": 1.5}, "int32"),
+        ({"x": [["a", "b"]], "steps": 1}, "float32"),
+        ({"x": [[1, 2, 3]], "steps": 1}, "shape"),
+    ],
+)
+async def test_a_wrong_input_says_what_the_signature_takes(inputs, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        await load(MODELS / "layers")["recur"](**inputs)
+
+
+def flip_a_bit(data):
+    return data[:5] + bytes([data[5] ^ 1]) + data[6:]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        (SHARD, None, "No such file"),
+        (SHARD, flip_a_bit, "bad checksum"),
+        (SHARD, lambda data: data[:-1] + b"?", "bad checksum"),
+        (SHARD, lambda data: data[:-1], "cut short"),
+        (INDEX, None, "checkpoint is missing"),
+        (INDEX, flip_a_bit, "bad checksum"),
+        (INDEX, lambda data: data[:-1], "cut short"),
+        ("assets/words.txt", None, "No such file"),
+        ("saved_model.pb", lambda data: data[:-9], "cut short"),
+        ("saved_model.pb", lambda data: b"", "holds no graph"),
+    ],
+)
+def test_a_missing_or_damaged_file_is_named(folder, name, damage, message):
+    file = folder / name
+    if damage is None:
+        file.unlink()
+    else:
+        file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(ProgramError, match=message) as raised:
+        read_tensorflow(folder)
+    assert raised.value.file == str(file)
+
+
+@pytest.mark.parametrize("way", ["relative", "absolute", "link"])
+def test_an_asset_cannot_leave_the_folder(folder, tmp_path, way):
+    outside = tmp_path / "outside.txt"
+    outside.write_text("private\n")
+    (folder / "assets" / "link.txt").symlink_to(outside)
+    name = {"relative": "../../outside.txt", "absolute": str(outside), "link": "link.txt"}[way]
+    edit(folder, lambda model: setattr(model.meta_graphs[0].asset_file_def[0], "filename", name))
+    with pytest.raises(ProgramError, match="outside the model's folder"):
+        read_tensorflow(folder)
+
+
+def test_a_table_cannot_be_filled_from_a_file_that_is_no_asset(tmp_path):
+    folder = shutil.copytree(MODELS / "version_1", tmp_path / "model")
+    edit(folder, lambda model: model.meta_graphs[0].collection_def.pop("saved_model_assets"))
+    with pytest.raises(ProgramError, match="not one of the model's assets"):
+        read_tensorflow(folder)
+
+
+@pytest.mark.parametrize("name", ["model.keras", "MODEL.H5", "model.bin"])
+def test_a_keras_file_says_how_to_export_it(name, tmp_path):
+    (tmp_path / name).write_bytes(b"PK\x03\x04 and so on")
+    with pytest.raises(ProgramError, match=r"load_model\(.*\)\.export\("):
+        load(tmp_path / name)
+
+
+def test_a_folder_of_versions_points_at_one(folder):
+    with pytest.raises(ProgramError, match=r"no saved_model.pb.*did you mean .*my model"):
+        load(folder.parent)
+
+
+def table_of(block, compression):
+    """A table of one data block."""
+
+    def sealed(data, compression=0):
+        data += bytes([compression])
+        return data + masked_crc(data).to_bytes(4, "little")
+
+    index = bytes([0, 1, 2, ord("z"), 0, len(block)]) + bytes([0, 0, 0, 0, 1, 0, 0, 0])
+    footer = bytes([0, 0, len(block) + 5, len(index)]).ljust(40, b"\0")
+    return sealed(block, compression) + sealed(index) + footer + bytes.fromhex("57fb808b247547db")
+
+
+def test_an_index_may_be_compressed_with_snappy():
+    block = b"\0\2\1ab1" + b"\1\1\2c22" + bytes([0, 0, 0, 0, 1, 0, 0, 0])
+    compressed = bytes(cramjam.snappy.compress_raw(block))
+    assert read_table(table_of(compressed, 1)) == {b"ab": b"1", b"ac": b"22"}
+    for bad in (compressed[:-1], b"\xff\xff\xff\xff\x0f" + compressed[1:]):
+        with pytest.raises(ProgramError, match="Snappy"):
+            read_table(table_of(bad, 1))
+
+
+def test_running_a_model_does_not_import_tensorflow():
+    script = (
+        "import asyncio, sys, asyncrt\n"
+        "asyncio.run(asyncrt.load(sys.argv[1])['find'](words=['tea']))\n"
+        "sys.exit('tensorflow' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, MODELS / "service"], check=True)
