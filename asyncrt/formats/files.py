@@ -33,14 +33,17 @@ def read_program(
 ) -> Program:
     """Read a file or a SavedModel's folder, in whichever format its content shows."""
     name = os.fspath(path)
-    data = None if os.path.isdir(name) else _read_unless_tensorflow(name)
-    if data is None:
-        from asyncrt.formats.tensorflow import read_tensorflow
+    try:
+        data = None if os.path.isdir(name) else _read_unless_tensorflow(name)
+        if data is None:
+            from asyncrt.formats.tensorflow import read_tensorflow as read
 
-        return read_tensorflow(name, tags=tags, inputs=inputs, outputs=outputs, fallback=fallback)
-    if tags or inputs or outputs:
-        raise ProgramError("tags, inputs and outputs apply only to TensorFlow models", name)
-    return read_bytes(data, name)
+            return read(name, tags=tags, inputs=inputs, outputs=outputs, fallback=fallback)
+        if tags or inputs or outputs:
+            raise ProgramError("tags, inputs and outputs apply only to TensorFlow models", name)
+        return read_bytes(data, name)
+    except MemoryError:
+        raise ProgramError("there is not enough memory to read it", name) from None
 
 
 def _read_unless_tensorflow(name: str) -> bytes | None:
@@ -57,8 +60,6 @@ def _read_unless_tensorflow(name: str) -> bytes | None:
             return stream.read(size)
     except OSError as error:
         raise ProgramError(f"cannot read it: {error.strerror}", name) from error
-    except MemoryError:
-        raise ProgramError("the file does not fit in memory", name) from None
 
 
 def read_stream(stream: BinaryIO, file: str) -> bytes:

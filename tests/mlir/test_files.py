@@ -62,6 +62,15 @@ def test_a_file_past_the_limit_is_refused(monkeypatch):
         read_program(TOUR)
 
 
+def test_running_out_of_memory_is_a_refusal(monkeypatch):
+    def exhaust(text, file):
+        raise MemoryError
+
+    monkeypatch.setattr("asyncrt.formats.mlir.parse", exhaust)
+    with pytest.raises(ProgramError, match="not enough memory"):
+        read_program(TOUR)
+
+
 def test_tensorflow_options_are_refused_for_other_formats():
     with pytest.raises(ProgramError, match="only to TensorFlow"):
         read_program(TOUR, tags=["serve"])
