@@ -1,5 +1,6 @@
 """TensorList ops: lists of tensors as values, which loops such as an RNN's read and fill."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -198,7 +199,7 @@ def tensor_list_resize(site: Site) -> Body:
         tensors, length = _open(handle), _count(size, "size")
         if length < tensors.elements.length:
             return boxed(tensors.holding(Elements.of(tensors.elements.items()[:length])))
-        return boxed(tensors.holding(tensors.elements._replace(length=length)))
+        return boxed(tensors.holding(replace(tensors.elements, length=length)))
 
     return resize
 

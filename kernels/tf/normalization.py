@@ -1,5 +1,7 @@
 """Ops that shift and scale each channel: BiasAdd and the normalisations."""
 
+import functools
+
 import numpy as np
 
 from asyncrt.registry import Site
@@ -13,6 +15,7 @@ from asyncrt_kernels.tf.support import (
     one_of,
     staged,
 )
+from asyncrt_kernels.tf.windows import PLANS_KEPT, Shape
 
 _FEW_CHANNELS = 64
 
@@ -47,11 +50,21 @@ def bias_add(site: Site, *, data_format: str = "NHWC") -> Body:
                 "there must be one bias for each channel of a tensor of rank 2 or more, "
                 f"but the shapes are {list(bias.shape)} and {list(value.shape)}"
             )
-        if axis == -1 and value.size < IN_PLACE_SIZE:
-            return value + bias
         return _per_channel(np.add, value, bias, axis, owned)
 
-    return add
+    if 1 not in site.constants:
+        return add
+    constant = site.constants[1]
+
+    @functools.lru_cache(maxsize=PLANS_KEPT)
+    def broadcast(shape: Shape) -> Tensor:
+        return add(np.zeros(shape, constant.dtype), constant)
+
+    def add_constant(value: Tensor, bias: Tensor) -> Tensor:
+        # On a small tensor, broadcasting would take several times as long as adding.
+        return value + broadcast(value.shape) if value.size < IN_PLACE_SIZE else add(value, bias)
+
+    return add_constant
 
 
 def _check_channels(x: Tensor, axis: int, *vectors: Tensor) -> None:

@@ -1,6 +1,7 @@
 """Pooling. A maximum or a sum over a box is taken along one axis at a time."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.precision import widened
-from asyncrt_kernels.tf.support import FLOATS, REALS, Tensor, one_of, staged, vector
+from asyncrt_kernels.tf.support import FLOATS, IN_PLACE_SIZE, REALS, Tensor, one_of, staged, vector
 from asyncrt_kernels.tf.windows import (
     PLANS_KEPT,
     Axis,
@@ -81,6 +82,8 @@ def _window_sizes(shape: Shape, axes: list[Axis], dtype: np.dtype[Any]) -> Tenso
 def _plan_average(shape: Shape, axes: list[Axis], dtype: np.dtype[Any]) -> Body:
     total = _reducer(np.add, shape, axes, 0)
     sizes = _window_sizes(shape, axes, dtype)
+    if math.prod(shape) < IN_PLACE_SIZE:  # then broadcasting would take longer than dividing
+        sizes = np.full(output_shape(shape[0], axes, shape[-1]), sizes)
 
     def average(x: Tensor) -> Tensor:
         sums = total(x)

@@ -4,8 +4,10 @@ A list is immutable, since any op may keep an earlier version of it. Its element
 small dicts, so a change copies one path and a loop that fills a list takes near-linear time.
 """
 
+import functools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -28,11 +30,12 @@ def _replaced(node: _Node, shift: int, index: int, item: Tensor | None) -> _Node
     return copy
 
 
-class Elements(NamedTuple):
+@dataclass(slots=True)
+class Elements:
     """A persistent sequence of tensors, in which None is an element that was never set."""
 
     length: int
-    root: _Node = _NO_CHILDREN
+    root: _Node = field(default_factory=dict)
     shift: int = 0  # how far to shift an index for its slot in the root
 
     @staticmethod
@@ -45,7 +48,7 @@ class Elements(NamedTuple):
         return Elements(len(items), dict(enumerate(nodes)), shift)
 
     def get(self, index: int) -> Tensor | None:
-        _, node, shift = self
+        node, shift = self.root, self.shift
         if index >> shift > _MASK:
             return None
         while shift:
@@ -55,28 +58,24 @@ class Elements(NamedTuple):
 
     def set(self, index: int, item: Tensor | None) -> "Elements":
         """A copy with `item` at `index`, lengthened if need be."""
-        length, root, shift = self
+        root, shift = self.root, self.shift
         while index >> shift > _MASK:
             root, shift = {0: root}, shift + _BITS
-        return Elements(max(length, index + 1), _replaced(root, shift, index, item), shift)
+        return Elements(max(self.length, index + 1), _replaced(root, shift, index, item), shift)
 
     def without_last(self) -> "Elements":
-        return self.set(self.length - 1, None)._replace(length=self.length - 1)
+        return replace(self.set(self.length - 1, None), length=self.length - 1)
 
     def items(self) -> list[Tensor | None]:
         return list(map(self.get, range(self.length)))
 
 
+@dataclass(slots=True, eq=False)
 class TensorList:
-    __slots__ = ("capacity", "dtype", "elements", "shape")
-
-    def __init__(
-        self, dtype: DType, shape: PartialShape, elements: Elements, capacity: int = -1
-    ) -> None:
-        self.dtype = dtype
-        self.shape = shape  # of each element
-        self.elements = elements
-        self.capacity = capacity  # the most elements that it may have, or -1
+    dtype: DType
+    shape: PartialShape  # of each element
+    elements: Elements
+    capacity: int = -1  # the most elements that it may have, or -1
 
     def holding(self, elements: Elements) -> "TensorList":
         return TensorList(self.dtype, self.shape, elements, self.capacity)
@@ -89,6 +88,7 @@ def describe(shape: PartialShape) -> str:
     return "<unknown>" if shape is None else str(list(shape)).replace("-1", "?")
 
 
+@functools.lru_cache(maxsize=256)
 def merge_shapes(a: PartialShape, b: PartialShape) -> PartialShape:
     """All that two descriptions of a shape say together. They must agree."""
     if a is None or a == b:

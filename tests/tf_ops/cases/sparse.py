@@ -89,3 +89,14 @@ def ragged_to_dense(t):
         row_partition_tensors=[t.indices(partition, index_type) for partition in partitions],
         row_partition_types=kinds,
     )
+
+
+@case("DenseBincount")
+def dense_bincount(t):
+    values = t.tensor(t.dtype("Tidx"), t.shape(1, 2), low=-t.chance(0.1))
+    t.check(
+        input=values,
+        size=values.dtype.type(t.integer(1, 7)),
+        weights=t.tensor(t.dtype(), t.choice([0], values.shape)),
+        binary_output=t.chance(),
+    )
