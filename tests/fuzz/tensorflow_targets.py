@@ -42,7 +42,8 @@ def read_index(data):
     reader = checkpoint.Checkpoint(index)
     for key in filter(None, sorted_table.read_table(data)):
         if not key.startswith(b"\0"):  # Those are slices, which the whole tensor's key reaches.
-            reader.read(key)
+            reader.find(key)
+    reader.verify()
 
 
 def graph_seeds():

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from asyncrt.formats.tensorflow.graph import Constant
 from asyncrt.formats.tensorflow.messages import CHECKPOINT_SCHEMA, blaming, read_file
 from asyncrt.formats.tensorflow.sorted_table import masked_crc, read_table
-from asyncrt.values.dtypes import DType
 from asyncrt.values.errors import ProgramError
 from asyncrt.values.tensor_proto import checked_layout, numbers_from_bytes, split_strings
 from asyncrt.values.varints import read_varints
@@ -22,31 +22,45 @@ _Extents = list[tuple[int, int]]  # a start and a length for each dimension
 
 
 class Checkpoint:
-    """Reads tensors on request, and verifies the checksum of each."""
+    """Reads a tensor when its value is needed, so that unused ones never take up memory."""
 
     def __init__(self, index: Path) -> None:
         self._index = index
         self._assembled: dict[bytes, NDArray[Any]] = {}
+        self._unread: dict[bytes, None] = {}
         with blaming(index):
             self._entries = read_table(read_file(index))
             header = CHECKPOINT_SCHEMA.parse("BundleHeaderProto", self._entries.get(b"", b""))
             if header.endianness:
                 raise ProgramError("the checkpoint was written on a big-endian machine")
         self._shard_count = header.num_shards
+        shards = index.parent.glob(f"{index.stem}.data-*")
+        self.size = sum(shard.stat().st_size for shard in shards if shard.is_file())
 
-    def read(self, key: bytes, part: bytes = b"") -> tuple[NDArray[Any], DType]:
+    def find(self, key: bytes, part: bytes = b"") -> Constant:
         """Return the tensor under `key`, or a `part` of it in the notation of RestoreV2."""
-        name = repr(key.decode(errors="replace"))
+        with blaming(self._index):
+            entry = self._entry(key, _quoted(key))
+            dtype, shape = checked_layout(entry.dtype, entry.shape)
+            region = _region(_parse_part(part, shape) if part else [(0, n) for n in shape], shape)
+        self._unread[key] = None
+        sizes = tuple(extent.stop - extent.start for extent in region[:-1])
+        return Constant(lambda: self._read(key)[region], dtype, sizes)
+
+    def verify(self) -> None:
+        """Check the tensors that were found but never read. Reading checks the others."""
+        for key in list(self._unread):
+            self._read(key)
+
+    def _read(self, key: bytes) -> NDArray[Any]:
+        name = _quoted(key)
         with blaming(self._index):
             entry = self._entry(key, name)
-            dtype, shape = checked_layout(entry.dtype, entry.shape)
-            if not entry.slices:
-                whole = self._load(entry, name)
-            elif key in self._assembled:
-                whole = self._assembled[key]
-            else:
-                whole = self._assembled[key] = self._assemble(key, name, entry)
-            return whole[_region(_parse_part(part, shape), shape)] if part else whole, dtype
+            if entry.slices and key not in self._assembled:
+                self._assembled[key] = self._assemble(key, name, entry)
+            whole = self._assembled[key] if entry.slices else self._load(entry, name)
+        self._unread.pop(key, None)
+        return whole
 
     def _entry(self, key: bytes, name: str) -> Any:
         if key not in self._entries:
@@ -92,6 +106,10 @@ class Checkpoint:
         if missing.any():
             raise ProgramError(f"the slices of {name} do not cover it")
         return whole
+
+
+def _quoted(key: bytes) -> str:
+    return repr(key.decode(errors="replace"))
 
 
 def _parse_part(part: bytes, shape: tuple[int, ...]) -> _Extents:

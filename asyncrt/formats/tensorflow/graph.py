@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from asyncrt.ir import Attribute
+from asyncrt.ir import ArrayAttr, Attribute, DenseAttr
 from asyncrt.registry.tf_ops import State
 from asyncrt.values.dtypes import DType
 from asyncrt.values.errors import ProgramError
@@ -50,6 +50,9 @@ IDENTITIES = frozenset(
 )
 
 
+_Content: TypeAlias = bytes | NDArray[Any] | Callable[[], NDArray[Any]]  # a proto, or a reader
+
+
 class Value(NamedTuple):
     node: Node
     output: int = 0
@@ -74,7 +77,11 @@ class Node:
         return self.state in ("writes", "effect")
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        return self.attributes[name].plain() if name in self.attributes else default
+        """Return a scalar attribute's plain value, and a list's or a tensor's as it is."""
+        value = self.attributes.get(name)
+        if value is None:
+            return default
+        return value if isinstance(value, ArrayAttr | DenseAttr) else value.plain()
 
     def error(self, message: str) -> ProgramError:
         return ProgramError(f"node {self.name!r} ({self.op}): {message}")
@@ -91,7 +98,7 @@ class Handle(Free):
 class Constant(Free):
     """A known tensor. It is held in the form it came in, and converted only on demand."""
 
-    def __init__(self, content: bytes | NDArray[Any], dtype: DType, shape: tuple[int, ...]) -> None:
+    def __init__(self, content: _Content, dtype: DType, shape: tuple[int, ...]) -> None:
         super().__init__("Const")
         self._content = content
         self.dtype = dtype
@@ -105,17 +112,14 @@ class Constant(Free):
 
     @property
     def array(self) -> NDArray[Any]:
-        return decode_tensor(self._content) if isinstance(self._content, bytes) else self._content
-
-    @property
-    def stored_size(self) -> int:
-        """Its bytes in the file, which are far fewer than in memory if one value fills it."""
-        return len(self._content) if isinstance(self._content, bytes) else self._content.nbytes
+        if isinstance(self._content, bytes):
+            return decode_tensor(self._content)
+        return self._content() if callable(self._content) else self._content
 
     def serialize(self) -> bytes:
         """Return its TensorProto. That takes the array's place, so weights are held only once."""
         if not isinstance(self._content, bytes):
-            self._content = serialize_aligned(tensor_to_message(self._content, self.dtype))
+            self._content = serialize_aligned(tensor_to_message(self.array, self.dtype))
         return self._content
 
 

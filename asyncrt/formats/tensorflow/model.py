@@ -95,6 +95,8 @@ def build_program(model: Model, file: str) -> ir.Program:
         emitter.add_entry(name, graphs[name], attributes)
     if set_up.nodes:
         emitter.add_entry(SET_UP_FUNCTION, set_up, {})
+    if model.checkpoint:
+        model.checkpoint.verify()
     return ir.Program(tuple(emitter.functions), file=file)
 
 
@@ -104,7 +106,7 @@ def _specialize(model: Model, folder: Folder) -> tuple[Graph, dict[str, Graph]]:
     fed = [[tensor] for tensor in model.paths]
     steps = [library.extract(library.main, Cut(fed, (), targets)) for targets in model.set_up]
     sources = {name: _extract(library, signature) for name, signature in model.signatures.items()}
-    folder.allow(library.stored_size)
+    folder.allow(library.stored_size + (model.checkpoint.size if model.checkpoint else 0))
     paths = [folder.constant(np.array(bytes(path), object)) for path in model.paths.values()]
     state = ModelState(model.checkpoint, {bytes(path): path for path in model.assets})
     while True:

@@ -44,7 +44,11 @@ class ModelState:
         """Return the outputs of an op on state, if it need not run as it is."""
         if node.state == "handle" and not node.inputs and node.arity == 1:
             return None if node.attribute("shared_name") == _ANONYMOUS else [self.handle(node)]
-        match node.op if node.inputs else None:
+        if node.op == "RestoreV2":
+            return self._restore(node)
+        if not node.inputs or node.arity > 1:
+            return None
+        match node.op:
             case "AssignVariableOp" if setting_up and self._freeze(node):
                 return []
             case "ReadVariableOp" if value := self._frozen_value(node):
@@ -55,8 +59,6 @@ class ModelState:
                 return [builder.derive(node, "Shape", value.outputs, node.attributes)]
             case "ResourceGather" | "ResourceGatherNd" if value := self._frozen_value(node):
                 return _gather(node, value, builder)
-            case "RestoreV2":
-                return self._restore(node, builder)
             case "ReadFile" if isinstance(node.inputs[-1].node, Constant):
                 return [builder.folder.constant(np.array(self._asset(node), object))]
             case "InitializeTableFromTextFile" | "InitializeTableFromTextFileV2":
@@ -79,7 +81,7 @@ class ModelState:
             return None
         return value
 
-    def _restore(self, node: Node, builder: Builder) -> list[Value]:
+    def _restore(self, node: Node) -> list[Value]:
         lists = constants(node.inputs[1:]) or []
         if [(each.dtype.name, each.shape) for each in lists] != [("string", (node.arity,))] * 2:
             raise node.error("it needs a constant name and slice for each tensor")
@@ -87,10 +89,9 @@ class ModelState:
             raise node.error("the model has no checkpoint")
         values = []
         names, parts = (each.array.tolist() for each in lists)
-        for name, part, dtype in zip(names, parts, node.attribute("dtypes"), strict=True):
+        for name, part, dtype in zip(names, parts, node.attribute("dtypes").plain(), strict=True):
             if (name, part) not in self._restored:
-                made = self._restored[name, part] = Constant.of(*self._checkpoint.read(name, part))
-                builder.folder.allow(made.stored_size)
+                self._restored[name, part] = self._checkpoint.find(name, part)
             value = self._restored[name, part]
             if value.dtype.mlir != dtype:
                 raise node.error(f"the checkpoint holds {name!r} as {value.dtype.name}")

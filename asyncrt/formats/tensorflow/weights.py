@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 
 from asyncrt.formats.tensorflow.builder import Builder, Folder, constants, type_attribute
 from asyncrt.formats.tensorflow.graph import Constant, Graph, Node, Value
+from asyncrt.ir import ArrayAttr, IntAttr
 
 _FLOATS = ("float32", "float64")
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _TRAILING_AXES = {"NHWC": 0, "NDHWC": 0, "NCHW": 2, "NCDHW": 3}  # after the channels
+_SPATIAL_AXES = [ArrayAttr((IntAttr(axis),)) for axis in (1, 2, -3, -2)]
 # For each product: the rank of its weights, their axes that make up its output's channels, and the
 # least rank of that output.
 _PRODUCTS = {
@@ -160,7 +162,7 @@ def _start(node: Node) -> _Layer | None:
 def _extend(layer: _Layer, node: Node, side: int) -> bool:
     """Take in a node whose input at `side` is the layer's output, if it can be a part of it."""
     if node.op == "Squeeze":  # as after a one-dimensional convolution
-        inner = layer.rank == 4 and node.attribute("squeeze_dims") in ([1], [2], [-2], [-3])
+        inner = layer.rank == 4 and node.attribute("squeeze_dims") in _SPATIAL_AXES
         if inner:
             layer.rank = 3
         return inner
