@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from asyncrt.ir import CHAIN_TYPE, SIGNATURE_OUTPUTS, Function
-from asyncrt.runtime.convention import Convention, _describe, _signature
+from asyncrt.runtime.convention import Convention, describe_shape, signature_entries
 from asyncrt.values.dtypes import BY_MLIR
 
 
@@ -21,10 +21,12 @@ def parameters(function: Function) -> list[Slot]:
 
 def results(function: Function) -> list[Slot]:
     types = [type_ for type_ in function.result_types if type_ != CHAIN_TYPE]
-    outputs = _signature(function, SIGNATURE_OUTPUTS, len(types))
+    outputs = signature_entries(function, SIGNATURE_OUTPUTS, len(types))
     if outputs is None:
         return [Slot(f"result{index}", type_) for index, type_ in enumerate(types)]
-    return [Slot(name, BY_MLIR[dtype].name + _describe(shape)) for name, dtype, shape in outputs]
+    return [
+        Slot(name, BY_MLIR[dtype].name + describe_shape(shape)) for name, dtype, shape in outputs
+    ]
 
 
 def printable(name: str) -> str:

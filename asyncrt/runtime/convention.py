@@ -34,7 +34,7 @@ class Convention:
         self.exposers = [find_type(type_).expose for type_ in function.result_types]
         self._exposes = any(self.exposers)
         self._kept = [i for i, type_ in enumerate(function.result_types) if type_ != ir.CHAIN_TYPE]
-        outputs = _signature(function, ir.SIGNATURE_OUTPUTS, len(self._kept))
+        outputs = signature_entries(function, ir.SIGNATURE_OUTPUTS, len(self._kept))
         self.result_names = None if outputs is None else [entry[0] for entry in outputs]
         # One round trip through `struct` checks and converts any number of scalars at C's speed.
         codes = [find_type(type_).code for type_ in function.argument_types]
@@ -108,7 +108,7 @@ class Convention:
 def _parameters(function: ir.Function) -> list[Parameter]:
     types = function.argument_types
     positions = [position for position, type_ in enumerate(types) if type_ != ir.CHAIN_TYPE]
-    inputs = _signature(function, ir.SIGNATURE_INPUTS, len(positions))
+    inputs = signature_entries(function, ir.SIGNATURE_INPUTS, len(positions))
     if inputs is None:
         names = function.argument_names or [f"arg{position}" for position in range(len(types))]
         return [Parameter(names[p], types[p], p, find_type(types[p]).accept) for p in positions]
@@ -118,12 +118,12 @@ def _parameters(function: ir.Function) -> list[Parameter]:
     for position, (name, element, shape) in zip(positions, inputs, strict=True):
         dtype = dtypes.BY_MLIR[element]
         accept = functools.partial(_accept_tensor, convert, dtype, shape)
-        described = f"{dtype.name}{_describe(shape)}"
+        described = f"{dtype.name}{describe_shape(shape)}"
         parameters.append(Parameter(name, described, position, accept, dtype, shape))
     return parameters
 
 
-def _signature(function: ir.Function, key: str, count: int) -> list[Any] | None:
+def signature_entries(function: ir.Function, key: str, count: int) -> list[Any] | None:
     """Return the name, element type and shape of each input or output of a signature."""
     if key not in function.attributes:
         return None
@@ -141,7 +141,7 @@ def _signature(function: ir.Function, key: str, count: int) -> list[Any] | None:
     return entries.plain()
 
 
-def _describe(shape: Sequence[int] | None) -> str:
+def describe_shape(shape: Sequence[int] | None) -> str:
     if shape is None:
         return "[...]"
     return f"[{', '.join('?' if size < 0 else str(size) for size in shape)}]"
@@ -162,4 +162,4 @@ def _accept_tensor(
                 break
         else:
             return array
-    raise ValueError(f"the shape {_describe(array.shape)} does not fit")
+    raise ValueError(f"the shape {describe_shape(array.shape)} does not fit")
