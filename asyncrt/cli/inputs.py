@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import reprlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from asyncrt.ir import OBJECT_TYPE, TENSOR_TYPE, Function
 from asyncrt.runtime.convention import Convention, Parameter
 
 _NAME = re.compile(r"[\w.:/$-]+")
+_INTEGER_TYPE = re.compile(r"u?i\d+")
 _UNNAMED_ARRAY = re.compile(r"arr_\d+")  # what `numpy.savez` calls a positional argument
 
 
@@ -83,6 +85,9 @@ def _holds_inputs(mapping: dict[Any, Any], slots: list[Slot]) -> bool:
 
 
 def _convert(value: Any, parameter: Parameter, function: Function) -> Any:
+    is_exact_integer = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    if is_exact_integer and _INTEGER_TYPE.fullmatch(parameter.type):
+        value = int(value)  # JSON's writers do not tell 3 from 3.0.
     try:
         if parameter.type == TENSOR_TYPE and not hasattr(value, "dtype"):
             from asyncrt.cli.tensor_literals import literal_tensor
@@ -90,4 +95,7 @@ def _convert(value: Any, parameter: Parameter, function: Function) -> Any:
             value = literal_tensor(value, function, parameter.position)
         return value if parameter.accept is None else parameter.accept(value)
     except (TypeError, ValueError, OverflowError) as error:
-        raise UsageError(f"input {parameter.name!r} is {parameter.type}: {error}") from error
+        message = f"input {parameter.name!r} is {parameter.type}: {error}"
+        if isinstance(value, str):
+            message += f" ({reprlib.repr(value)} is text here, neither a number nor a file)"
+        raise UsageError(message) from error

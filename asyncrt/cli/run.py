@@ -2,7 +2,9 @@
 
 import argparse
 import asyncio
+import atexit
 import contextlib
+import gc
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -81,6 +83,10 @@ def main(args: argparse.Namespace) -> int:
     calls_one = args.function is not None or args.input or args.output
     if calls_one and args.functions:
         raise UsageError("--functions does not go with --function, --input or --output")
+    if not args.kernels:
+        # Collecting every module at exit takes a sixth of a short run. It matters only to a user's
+        # module, which may be left with a file to flush.
+        atexit.register(gc.freeze)
     program = read_program(args)
     if not calls_one:
         return run_loop(_run(args, program, None))
