@@ -1,5 +1,6 @@
 import pytest
 
+import asyncrt
 from asyncrt import registry
 from asyncrt.formats.bef import read_bef, write_bef
 from asyncrt.formats.mlir import parse
@@ -38,9 +39,22 @@ def test_the_section_has_its_documented_layout():
             b"asyncrt\0\x01",
             vbr(len(shell)) + shell,
             vbr(2, 2) + b"{}" + vbr(len(cost)) + cost,
-            vbr(1, 0, 0, 1, 2, 1),
+            vbr(0),
+            vbr(1, 0, 0, 0, 1, 2, 1),
         ]
     )
+
+
+async def test_a_traced_function_keeps_the_names_of_its_parameters(tmp_path):
+    @asyncrt.function
+    def second(left, right):
+        return right
+
+    path = tmp_path / "second.bef"
+    asyncrt.save(second, path)
+    assert await asyncrt.load(path)["second"](right=2, left=1) == 2
+    names = b"\x02\x04left\x05right"
+    assert split(path.read_bytes())[EXTRA].endswith(names + vbr(1, 0, 0, 2, 0, 1, 0))
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 
@@ -107,6 +109,17 @@ def test_a_dense_value_is_a_view_of_the_file():
     assert array.tolist() == [1.0, 2.0]
     assert array.flags.aligned
     assert np.shares_memory(array, np.frombuffer(data, np.uint8))
+
+
+@pytest.mark.parametrize("switch", [gc.disable, gc.enable])
+def test_the_collector_is_left_as_it_was(switch):
+    try:
+        switch()
+        read_bef(PINNED_BEF.read_bytes())
+        refusal(b"junk")
+        assert gc.isenabled() == (switch is gc.enable)
+    finally:
+        gc.enable()
 
 
 def test_a_function_name_value_is_a_string():

@@ -20,7 +20,7 @@ from asyncrt.ir import (
     SymbolAttr,
 )
 from asyncrt.registry import Kernel, find_kernel
-from asyncrt.registry.signature import ANY
+from asyncrt.registry.signature import ANY, Types
 
 _ONE_FUNCTION = "function"
 _FUNCTION_LIST = "functions"
@@ -107,7 +107,7 @@ def infer_register_types(function: Function, signatures: Signatures) -> tuple[st
     types = list(function.argument_types)
     for op in function.ops:
         types += _result_types(op, signatures)
-    for register, type_ in _uses(function, signatures):
+    for register, type_ in _uses(function, types, signatures):
         if types[register] == ANY:
             types[register] = type_
     return tuple(OBJECT_TYPE if type_ == ANY else type_ for type_ in types)
@@ -137,15 +137,21 @@ def _result_types(op: Op, signatures: Signatures) -> Sequence[str]:
     return [next(given, ANY) if type_ == ANY else type_ for type_ in types]
 
 
-def _uses(function: Function, signatures: Signatures) -> Iterator[tuple[int, str]]:
+def _uses(
+    function: Function, types: Sequence[str], signatures: Signatures
+) -> Iterator[tuple[int, str]]:
     """Yield registers with the type that a use of theirs expects, the surest first."""
     yield from zip(function.returns, function.result_types, strict=True)
     for op in function.ops:
         kernel = find_kernel(op.name)
         if kernel is None:
             continue
-        declared = kernel.signature.operands.expand(len(op.operands))
-        yield from zip(op.operands, declared or (), strict=False)
+        declared = kernel.signature.operands
+        operands: Sequence[int] = op.operands
+        if declared.expand(len(operands)) is None:  # It has been given more chains.
+            operands = [register for register in operands if types[register] != CHAIN_TYPE]
+            declared = Types(tuple(p for p in declared.patterns if p != CHAIN_TYPE))
+        yield from zip(operands, declared.expand(len(operands)) or (), strict=False)
         if callee := _callee(op, signatures):
             # A callee takes the last operands: a condition or a count may come before them.
             yield from zip(reversed(op.operands), reversed(callee[0]), strict=False)

@@ -23,6 +23,7 @@ _VERSION = 1
 
 class FunctionExtra(NamedTuple):
     attributes: Attributes
+    argument_names: tuple[str, ...]
     kernels: Mapping[int, Attributes]  # by index in the kernel table
 
 
@@ -31,10 +32,10 @@ class Extra(NamedTuple):
     functions: Mapping[int, FunctionExtra]  # by place in the function index
 
 
-NO_EXTRA = FunctionExtra(NO_ATTRIBUTES, {})
+NO_EXTRA = FunctionExtra(NO_ATTRIBUTES, (), {})
 
 
-def read_extra(section: Section | None, function_count: int) -> Extra:
+def read_extra(section: Section | None, argument_counts: Sequence[int]) -> Extra:
     if section is None:
         return Extra(Program(()), {})
     section.take(len(EXTRA_SIGNATURE), "the signature")
@@ -49,14 +50,19 @@ def read_extra(section: Section | None, function_count: int) -> Extra:
     count = section.number("a count of dictionaries")
     dictionaries = [_read_text(section, _parse_dictionary) for _ in range(count)]
     for_kernels = {n: entry for n, entry in enumerate(dictionaries) if _suits_a_kernel(entry)}
+    names = [_read_text(section, str) for _ in range(section.number("a count of names"))]
     numbers = Numbers(section.part(section.position, len(section.data)))
     functions = {}
     for _ in range(numbers.next("a count of functions")):
-        (index,) = numbers.look_up(range(function_count), 1, "function")
+        (index,) = numbers.look_up(range(len(argument_counts)), 1, "function")
         (attributes,) = numbers.look_up(dictionaries, 1, "dictionary number")
+        argument_names = numbers.counted(names, "name")
+        if len(argument_names) not in (0, argument_counts[index]):
+            raise numbers.error("the names do not match the function's arguments")
         kernels = numbers.take(numbers.next("a count of kernels"), "its kernels")
         entries = numbers.look_up(for_kernels, len(kernels), "kernel's dictionary")
-        functions[index] = FunctionExtra(attributes, dict(zip(kernels, entries, strict=True)))
+        by_kernel = dict(zip(kernels, entries, strict=True))
+        functions[index] = FunctionExtra(attributes, argument_names, by_kernel)
     return Extra(shell, functions)
 
 
@@ -101,8 +107,11 @@ def write_extra(
     for index, function in enumerate(functions):
         dropped = enumerate(map(_dropped_attributes, function.ops), start=1)
         kernels = {kernel: attributes for kernel, attributes in dropped if attributes}
-        if kernels or function.attributes:
-            records[index] = FunctionExtra(function.attributes, kernels)
+        # A traced function's callers rely on its parameters' names. Those in MLIR text would give
+        # nearly every file a section that TFRT does not write.
+        names = function.argument_names if function.name and not function.position else ()
+        if kernels or names or function.attributes:
+            records[index] = FunctionExtra(function.attributes, names, kernels)
     if not records and shell == Program(()):
         return None
     return _encode(Extra(shell, records))
@@ -113,6 +122,7 @@ def _encode(extra: Extra) -> Buffer:
     from asyncrt.formats.mlir.literals import dictionary_text
 
     dictionaries: dict[str, int] = {}
+    names: dict[str, int] = {}
 
     def number_of(attributes: Attributes) -> int:
         return dictionaries.setdefault(dictionary_text(attributes.items()), len(dictionaries))
@@ -121,15 +131,17 @@ def _encode(extra: Extra) -> Buffer:
     records.number(len(extra.functions))
     for index, function in extra.functions.items():
         records.numbers((index, number_of(function.attributes)))
+        records.counted(names.setdefault(name, len(names)) for name in function.argument_names)
         records.counted(function.kernels)
         records.numbers(map(number_of, function.kernels.values()))
 
     section = Buffer(EXTRA_SIGNATURE)
     section.number(_VERSION)
     _write_text(section, print_program(extra.shell))
-    section.number(len(dictionaries))
-    for text in dictionaries:
-        _write_text(section, text)
+    for table in (dictionaries, names):
+        section.number(len(table))
+        for text in table:
+            _write_text(section, text)
     section += records
     return section
 

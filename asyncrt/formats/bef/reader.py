@@ -1,8 +1,10 @@
 """BEF to a `Program`."""
 
+import contextlib
 import dataclasses
+import gc
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from asyncrt.formats.bef import declarations
@@ -20,9 +22,22 @@ from asyncrt.values.errors import ProgramError
 def read_bef(data: bytes, file: str | None = None) -> Program:
     """Decode `data`, which the program's dense values go on sharing."""
     try:
-        return _Reader(split_sections(data, file)).read(file)
+        with _collector_paused():
+            return _Reader(split_sections(data, file)).read(file)
     except RecursionError:  # The limit on nesting has been raised past what the stack holds.
         raise ProgramError("this nests deeper than Python's stack allows", file) from None
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A program has no cycles, and searching it for them as it grows takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Entry(NamedTuple):
@@ -51,7 +66,8 @@ class _Reader:
             sections[SectionId.LOCATIONS], sections[SectionId.LOCATION_STRINGS]
         )
         self._slots = SlotReader(sections, strings, [entry.name for entry in self._entries])
-        self._extra = read_extra(sections.get(SectionId.EXTRA), len(self._entries))
+        argument_counts = [len(entry.argument_types) for entry in self._entries]
+        self._extra = read_extra(sections.get(SectionId.EXTRA), argument_counts)
         self._register_types = None
         if SectionId.REGISTER_TYPES in sections:
             self._register_types = Numbers(sections[SectionId.REGISTER_TYPES])
@@ -94,8 +110,16 @@ class _Reader:
     def _function(self, index: int, entry: _Entry) -> Function:
         kind, offset, name, arguments, results = entry
         extra = self._extra.functions.get(index, NO_EXTRA)
+        declaration = Function(
+            name,
+            arguments,
+            results,
+            kind=kind,
+            attributes=extra.attributes,
+            argument_names=extra.argument_names,
+        )
         if kind == "native":
-            return Function(name, arguments, results, kind=kind, attributes=extra.attributes)
+            return declaration
 
         section = self._bodies.part(offset, self._body_ends[offset])
         reader = BodyReader(section, len(results))
@@ -105,14 +129,10 @@ class _Reader:
         body = reader.read(
             len(arguments), self._kernels, self._locations, self._slots.resolve, extra.kernels
         )
-        function = Function(
-            name,
-            arguments,
-            results,
+        function = dataclasses.replace(
+            declaration,
             ops=tuple(body.ops),
             returns=tuple(body.returns),
-            kind=kind,
-            attributes=extra.attributes,
             location=self._locations[reader.location],
         )
         if self._register_types:
