@@ -97,7 +97,7 @@ def _late(recording: Recording, samples: Samples) -> str | None:
         return None
     return (
         f"the generator ran {duration(lateness)} late at p99, which is most of that latency:"
-        " the target kept their shared loop busy, or the machine was"
+        " either the target held the loop that they share, or the machine was busy"
     )
 
 

@@ -64,7 +64,7 @@ def line_chart(title: str, axis: Axis, series: Sequence[Series]) -> Element:
         _add(svg, "text", "middle", x=x_of(tick), y=_BOTTOM + 18).text = axis.label(tick)
     _add(svg, "text", "middle", x=(_LEFT + _RIGHT) / 2, y=_HEIGHT - 6).text = axis.title
 
-    for index, line in enumerate(series):
+    for index, line in reversed(list(enumerate(series))):  # the first on top
         group = _add(svg, "g", f"series series{index}")
         places = [(x_of(value), y_of(time)) for value, time in line.points]
         _add(group, "polyline", "line", points=" ".join(f"{x},{y}" for x, y in places))

@@ -164,6 +164,7 @@ async def _measure(
     saved: list[Document],
     guards: contextlib.ExitStack[Any],
 ) -> int:
+    stdout = sys.stdout
     async with open_target(args) as (target, name):
         with Watchdog(BAD_INPUT, f"asyncrt: error: calling {name} blocked the loop") as watchdog:
             watchdog.arm(settings.timeout)
@@ -177,7 +178,8 @@ async def _measure(
         def conclude() -> int:
             status = BAD_INPUT
             try:
-                status = _report(args, session, saved)
+                with contextlib.redirect_stdout(stdout):
+                    status = _report(args, session, saved)
             finally:
                 # What was given up may never end, and closing the loop would wait for it.
                 if session.cancelled_any:

@@ -76,9 +76,9 @@ class _Progress:
             filled = min(_BAR_WIDTH, round(_BAR_WIDTH * (now - generator.began) / planned))
             bar = "━" * filled + "·" * (_BAR_WIDTH - filled)
             ended = f"{len(recording.outcomes):,} requests"
-            # With wrapping off, so that a narrow terminal keeps to one line.
+            # Unwrapped, to keep to one line. The cursor returns, so that a log line overwrites it.
             self._write(
-                f"\r\x1b[?7l{bar} {self._stage(generator, now)} {load}, {ended}\x1b[K\x1b[?7h"
+                f"\r\x1b[?7l{bar} {self._stage(generator, now)} {load}, {ended}\x1b[K\x1b[?7h\r"
             )
         elif generator.began != self._announced and not self._session.profiling:
             self._announced = generator.began

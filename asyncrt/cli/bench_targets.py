@@ -43,7 +43,9 @@ async def open_target(args: argparse.Namespace) -> AsyncIterator[tuple[Target, s
                 raise UsageError(f"{error}; give it with --input") from error
             made = ", ".join(map(str, parameters(function)))
             diagnose(f"asyncrt: note: no --input, so these are generated: {made}")
-        yield functools.partial(loaded, *inputs), f"{args.target} @{function.name}"
+        # What a program prints on every request would bury the report, and time the terminal.
+        with open(os.devnull, "w", errors="replace") as sink, contextlib.redirect_stdout(sink):
+            yield functools.partial(loaded, *inputs), f"{args.target} @{function.name}"
 
 
 def _import_callable(args: argparse.Namespace, module: str, path: str) -> Target:

@@ -1,0 +1,187 @@
+"""`asyncrt bench`, on the real clock. Nothing here depends on how fast anything is."""
+
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from asyncrt.cli import bench_supervisor
+from tests.bench import targets
+from tests.cli.conftest import EXAMPLES
+from tests.conftest import ROOT
+
+BRIEF = ("--duration", "100ms", "--warmup", "0")
+TARGETS = targets.__name__
+STORED = ROOT / "tests" / "bench" / "result.json"
+
+
+@pytest.fixture(autouse=True)
+def own_targets():
+    targets.received.clear()
+    shutil.copy(targets.__file__, "mine.py")
+
+
+def saved():
+    return json.loads(Path("r.json").read_text())
+
+
+def test_a_program_is_measured_and_profiled(cli):
+    program = (EXAMPLES / "loop.bef", "--function", "collatz", "--input", "6")
+    load = ("--rate", "200", "--arrivals", "uniform", *BRIEF)
+    status, out, _ = cli("bench", *program, *load, "--json", "r.json", "--html", "r.html")
+    assert status == 0
+    assert saved()["requests"] == {"completed": 20, "failed": 0, "shed": 0, "timed_out": 0}
+    assert "tfrt.mul.i32" in {kernel["name"] for kernel in saved()["profile"]["kernels"]}
+    assert "20 completed" in out
+    assert "\x1b" not in out
+    assert "tfrt.mul.i32" in Path("r.html").read_text()
+
+
+def test_inputs_are_generated_where_none_is_given(cli):
+    status, _, err = cli("bench", EXAMPLES / "loop.mlir", "--function", "step", *BRIEF)
+    assert status == 0
+    assert "generated: n: i32, count: i32" in err
+
+
+def test_what_a_program_prints_is_discarded(cli):
+    out = cli("bench", EXAMPLES / "chains.mlir", "--function", "chained", *BRIEF, "--json", "-").out
+    assert json.loads(out)["requests"]["failed"] == 0
+
+
+def test_a_callable_gets_its_inputs(cli):
+    inputs = ("--input", "second=a b", "--input", "[1]")
+    assert cli("bench", f"{TARGETS}:record", *inputs, *BRIEF).status == 0
+    assert targets.received[0] == ([1], "a b")
+
+
+def test_json_can_take_the_place_of_the_tables(cli):
+    out = cli(
+        "bench", f"{TARGETS}:Service.handle", "--concurrency", "1,2", *BRIEF, "--json", "-"
+    ).out
+    assert [run["concurrency"] for run in json.loads(out)["sweep"]] == [1, 2]
+
+
+@pytest.mark.parametrize(("budget", "status"), [("p50=1min", 0), ("p50=1ns", 1)])
+def test_a_missed_budget_is_status_1(cli, budget, status):
+    outcome = cli("bench", f"{TARGETS}:quick", *BRIEF, "--budget", budget)
+    assert outcome.status == status
+    assert ("MISSED" in outcome.out) == bool(status)
+
+
+def test_failures_are_reported_with_their_message_as_text(cli):
+    status, out, err = cli("bench", f"{TARGETS}:fails", "--rate", "200", *BRIEF)
+    assert status == 1
+    assert r"x ValueError: no\x1b[2J" in out
+    assert "no request completed" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "give a target"),
+        ([":record", "--input", "1", "--rate", "-5"], "the rate must be"),
+        ([":record", "--input", "1", "--rate", "fast"], "not a number"),
+        ([":record", "--input", "1", "--rate", "20,000"], "not thousands"),
+        ([":record", "--input", "1", "--duration", "soon"], "not a time"),
+        ([":record", "--input", "1", "--budget", "p99=5"], "bad budget"),
+        ([":record", "--input", "1", "--find-peak"], "needs a budget"),
+        ([":record", "--input", "1", "--json", "nowhere/r.json"], "folder does not exist"),
+        ([":record", "--input", "1", "--compare", "old.json"], "old.json: error"),
+        ([":record", "--input", "1", "--function", "f"], "applies to a program"),
+        ([":record", "--input", "x.npy"], "x.npy"),
+        ([":record"], "missing 1 required"),
+        ([":absent"], "cannot find"),
+        ([":not_callable"], "is not callable"),
+        ([":synchronous"], "is not async"),
+        (["absent_module:f"], "cannot import"),
+        (["mine.py"], "name the callable too"),
+        (["absent.mlir"], "absent.mlir: error"),
+        ([EXAMPLES / "loop.mlir"], "choose a --function"),
+        ([EXAMPLES / "loop.mlir", "--function", "step", "--input", "1"], "no --input for count"),
+        ([EXAMPLES / "classifier.mlir", "--function", "classify"], "give it with --input"),
+    ],
+)
+def test_bad_usage_is_refused_before_any_load(cli, arguments, message):
+    full = [TARGETS + each if str(each).startswith(":") else each for each in arguments]
+    status, out, err = cli("bench", *full)
+    assert (status, out, targets.received) == (2, "", [])
+    assert message in err
+
+
+def test_a_missing_extra_gives_the_install_command(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "hdrh", None)
+    status, _, err = cli("bench", f"{TARGETS}:quick", "--hdr", "r.hlog")
+    assert status == 2
+    assert "pip install 'asyncrt[hdr]'" in err
+
+
+def test_results_are_compared(cli):
+    status, out, err = cli("bench", "--compare", STORED, STORED)
+    assert (status, err) == (0, "")
+    assert "no clear difference" in out
+    status, out, err = cli("bench", f"{TARGETS}:quick", *BRIEF, "--compare", STORED)
+    assert "Comparison at" in out
+    assert "different settings" in err
+
+
+def test_a_loop_that_stays_blocked_ends_the_run(spawn):
+    impatient = f"import {bench_supervisor.__name__} as s; s._PATIENCE = 0.5"
+    Path("mine.py").write_text(f"{Path('mine.py').read_text()}\n{impatient}\n")
+    target = "mine:announces_then_blocks_the_loop"
+    process = spawn("bench", target, "--warmup", "0", "--timeout", "0.5", "--json", "r.json")
+    assert process.wait(60) == 1
+    assert saved()["stopped"] == "the target blocked the loop"
+    assert saved()["requests"]["timed_out"] >= 1
+
+
+@pytest.mark.parametrize("target", ["ignores_cancellation", "hangs_on_a_thread"])
+def test_a_target_that_never_ends_does_not_keep_the_process(spawn, target):
+    process = spawn("bench", f"mine:{target}", *BRIEF, "--timeout", "0.1", "--json", "r.json")
+    assert process.wait(60) == 1
+    assert saved()["requests"]["timed_out"] >= 1
+
+
+@pytest.mark.parametrize("target", ["announces", "announces_then_blocks_the_loop"])
+def test_ctrl_c_reports_what_was_measured(spawn, target):
+    process = spawn("bench", f"mine:{target}", "--duration", "600", "--json", "r.json")
+    assert process.stdout.readline() == "running\n"
+    process.send_signal(signal.SIGINT)
+    out, err = process.communicate(timeout=60)
+    assert process.returncode == 130
+    assert "stopped: interrupted" in out
+    assert "Traceback" not in err
+    assert saved()["requests"]["completed"] >= 1
+
+
+def test_a_closed_pipe_is_quiet_and_still_leaves_the_files(spawn):
+    process = spawn("bench", "mine:quick", *BRIEF, "--json", "r.json")
+    process.stdout.close()
+    assert "Error" not in process.stderr.read()
+    assert process.wait(60) == 141
+    assert saved()["requests"]["completed"] >= 1
+
+
+def test_a_terminal_gets_a_bar_and_ruled_tables(spawn):
+    ours, theirs = pty.openpty()
+    options = {"stdout": theirs, "stderr": subprocess.STDOUT, "env": os.environ | {"TERM": "xterm"}}
+    process = spawn("bench", "mine:traced", "--duration", "600", **options)
+    os.close(theirs)
+
+    def read_until(text):
+        shown = b""
+        while text.encode() not in shown:
+            shown += os.read(ours, 4096)
+
+    try:
+        read_until("1 client")
+        process.send_signal(signal.SIGINT)
+        read_until("────")
+        assert process.wait(60) == 130
+    finally:
+        os.close(ours)
