@@ -39,6 +39,7 @@ _FAMILIES = (
     "tensor_arrays",
     "regex",
     "tokens",
+    "counts",
     "optimizers",
 )
 

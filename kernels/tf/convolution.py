@@ -8,7 +8,6 @@ import numpy as np
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.correlation import plan_dense, plan_depthwise, plan_grouped
-from asyncrt_kernels.tf.linalg import MULTIPLY_ADDS_PER_NANOSECOND
 from asyncrt_kernels.tf.precision import widen, widened
 from asyncrt_kernels.tf.support import FLOATS, INDICES, Tensor, vector
 from asyncrt_kernels.tf.windows import (
@@ -26,14 +25,14 @@ from asyncrt_kernels.tf.windows import (
 _FORWARD = "input: T, filter: T -> output: T"
 _TYPES = FLOATS | {"int32"}
 _GPU_HINT = "use_cudnn_on_gpu"
+_MULTIPLY_ADDS_PER_NANOSECOND = 8  # with the time to gather the windows
 
 
 def _work(x: Tensor, weights: Tensor) -> float:
     """As if there were no stride: each element meets every tap of every output's filter."""
-    if weights.ndim < 2:
+    if weights.ndim < 2 or not weights.size:
         return 0
-    taps = math.prod(weights.shape[:-2])
-    return float(x.size * taps * (0.25 + weights.shape[-1] / MULTIPLY_ADDS_PER_NANOSECOND))
+    return float(x.size * weights.size / (weights.shape[-2] * _MULTIPLY_ADDS_PER_NANOSECOND))
 
 
 def _groups(shape: Shape, filter_shape: Shape) -> int:

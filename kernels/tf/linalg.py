@@ -7,7 +7,7 @@ from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.precision import widened
 from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor
 
-MULTIPLY_ADDS_PER_NANOSECOND = 16
+_MULTIPLY_ADDS_PER_NANOSECOND = 16
 
 
 def _product_work(a: Tensor, b: Tensor) -> float:
@@ -19,12 +19,12 @@ def _product_work(a: Tensor, b: Tensor) -> float:
         a.size // (a.shape[-2] * a.shape[-1] or 1), b.size // (b.shape[-2] * b.shape[-1] or 1)
     )
     multiply_adds = a.size * b.size / (inner * batch or 1)
-    return float(multiply_adds / MULTIPLY_ADDS_PER_NANOSECOND + (a.size + b.size) / 4)
+    return float(multiply_adds / _MULTIPLY_ADDS_PER_NANOSECOND + (a.size + b.size) / 4)
 
 
 def _matrix_work(a: Tensor, b: Tensor) -> float:
     if a.ndim == 2 == b.ndim and a.shape[1] == len(b):
-        return float((len(a) + 4) * b.size / MULTIPLY_ADDS_PER_NANOSECOND)
+        return float((len(a) + 4) * b.size / _MULTIPLY_ADDS_PER_NANOSECOND)
     return _product_work(a, b)
 
 

@@ -160,36 +160,7 @@ def sparse_dense_mat_mul(site: Site, *, adjoint_a: bool = False, adjoint_b: bool
     return multiply
 
 
-@tf_op(
-    "DenseBincount",
-    "input: Tidx, size: Tidx, weights: T -> output: T",
-    Tidx=INDICES,
-    T=INDICES | {"float32", "float64"},
-    fresh=True,
-    work=lambda values, size, _: values.size * (10 + element_count(size)),
-    shaped_by="size",
-)
-def dense_bincount(site: Site, *, binary_output: bool = False) -> Body:
-    """Count each row's values into a dense row, as multi-hot encodings of categories do."""
-
-    def count(values: Tensor, size: Tensor, weights: Tensor) -> Tensor:
-        if values.ndim > 2 or values.min(initial=0) < 0:
-            raise ValueError("input must have rank 2 or less, and no negative value")
-        if weights.size and weights.shape != values.shape:
-            raise ValueError("weights must be empty or have the shape of input")
-        bins = np.zeros((*values.shape[:-1], scalar(size, "size")), weights.dtype)
-        counted = np.atleast_1d(values < size)
-        places = (*counted.nonzero()[:-1], np.atleast_1d(values)[counted])
-        if binary_output:
-            bins[places] = 1
-        else:
-            np.add.at(bins, places, np.atleast_1d(weights)[counted] if weights.size else 1)
-        return bins
-
-    return count
-
-
-def _row_ids(kind: str, partition: Tensor) -> Tensor:
+def row_ids(kind: str, partition: Tensor) -> Tensor:
     """The row of each element of the next level of a ragged tensor."""
     if partition.ndim != 1 or (np.diff(partition, prepend=0) < 0).any():
         raise ValueError("a row partition must be a vector that ascends from 0 or more")
@@ -222,7 +193,7 @@ def ragged_tensor_to_tensor(site: Site, *, row_partition_types: tuple[str, ...])
         rows = scalar(partitions[0], "the first dimension") if counted else partitions[0].size - 1
         sizes, places = [rows], [np.arange(rows)]
         for kind, partition in zip(kinds, partitions[counted:], strict=True):
-            parents = _row_ids(kind, partition)
+            parents = row_ids(kind, partition)
             check_indices(parents, len(places[0]), "row ids")
             columns = np.arange(len(parents)) - parents.searchsorted(parents)
             places = [*(place[parents] for place in places), columns]

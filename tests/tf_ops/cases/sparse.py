@@ -91,11 +91,13 @@ def ragged_to_dense(t):
     )
 
 
-@case("DenseBincount")
-def dense_bincount(t):
-    values = t.tensor(t.dtype("Tidx"), t.shape(1, 2), low=-t.chance(0.1))
+@case("DenseBincount", "RaggedBincount")
+def bincount(t):
+    dense, splits = t.name.startswith("Dense"), np.cumsum([0, *t.shape(1)])
+    shape = t.shape(1, 2) if dense else [splits[-1] + t.chance(0.1)]
+    values = t.tensor(t.dtype("Tidx"), shape, low=-t.chance(0.1))
     t.check(
-        input=values,
+        **({"input": values} if dense else {"splits": splits, "values": values}),
         size=values.dtype.type(t.integer(1, 7)),
         weights=t.tensor(t.dtype(), t.choice([0], values.shape)),
         binary_output=t.chance(),

@@ -1,0 +1,61 @@
+"""Counting each row's values into bins, as Keras does to encode categories and tokens."""
+
+import numpy as np
+
+from asyncrt.registry import Site
+from asyncrt.registry.tf_ops import Body, tf_op
+from asyncrt_kernels.tf.sparse import row_ids
+from asyncrt_kernels.tf.support import INDICES, Tensor, element_count, scalar
+
+
+def _counting_op(name: str, inputs: str) -> Body:
+    return tf_op(
+        name,
+        f"{inputs}, size: Tidx, weights: T -> output: T",
+        Tidx=INDICES,
+        T=INDICES | {"float32", "float64"},
+        fresh=True,
+        work=lambda *operands: operands[0].size * (10 + element_count(operands[-2])),
+        shaped_by="size",
+    )
+
+
+def _count(
+    row_count: int, rows: Tensor, values: Tensor, size: Tensor, weights: Tensor, binary: bool
+) -> Tensor:
+    """`rows` has the row of each of the flattened values."""
+    if values.min(initial=0) < 0:
+        raise ValueError("the values must not be negative")
+    if weights.size and weights.shape != values.shape:
+        raise ValueError("weights must be empty or have the shape of the values")
+    bins = np.zeros((row_count, scalar(size, "size")), weights.dtype)
+    counted = values.ravel() < size
+    places = rows[counted], values.ravel()[counted]
+    if binary:
+        bins[places] = 1
+    else:
+        np.add.at(bins, places, weights.ravel()[counted] if weights.size else 1)
+    return bins
+
+
+@_counting_op("DenseBincount", "input: Tidx")
+def dense_bincount(site: Site, *, binary_output: bool = False) -> Body:
+    def count(values: Tensor, size: Tensor, weights: Tensor) -> Tensor:
+        if values.ndim > 2:
+            raise ValueError(f"input must have rank 2 or less, not {values.ndim}")
+        height, width = np.atleast_2d(values).shape
+        bins = _count(height, np.arange(height).repeat(width), values, size, weights, binary_output)
+        return bins if values.ndim == 2 else bins[0]
+
+    return count
+
+
+@_counting_op("RaggedBincount", "splits: int64, values: Tidx")
+def ragged_bincount(site: Site, *, binary_output: bool = False) -> Body:
+    def count(splits: Tensor, values: Tensor, size: Tensor, weights: Tensor) -> Tensor:
+        if splits.size < 2 or splits.flat[-1] != values.size:
+            raise ValueError(f"splits must make one row or more, and end at {values.size}")
+        rows = row_ids("ROW_SPLITS", splits)
+        return _count(len(splits) - 1, rows, values, size, weights, binary_output)
+
+    return count
