@@ -21,7 +21,8 @@ def cast(site: Site, *, SrcT: DType, DstT: DType, Truncate: bool = False) -> Bod
     if SrcT is not DstT and not {SrcT.name, DstT.name} <= _FIXED_SIZE:
         raise ValueError(f"cannot cast {SrcT.name} to {DstT.name}")
     target = DstT.numpy
-    if Truncate and _precision(SrcT) > _precision(DstT) > 0:
+    rounds_anyway = DstT.name == "bfloat16" and SrcT.name != "float32"  # as TensorFlow does
+    if Truncate and _precision(SrcT) > _precision(DstT) > 0 and not rounds_anyway:
         if {SrcT.name, DstT.name} - _MANTISSA_BITS.keys():
             raise ValueError(f"Truncate is not supported from {SrcT.name} to {DstT.name}")
         dropped = _precision(SrcT) - _precision(DstT)

@@ -1,12 +1,21 @@
 """The bands and diagonals of matrices."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
-from asyncrt_kernels.tf.support import INDICES, Tensor, element_count, one_of, scalar, zeros
+from asyncrt_kernels.tf.support import (
+    INDICES,
+    NUMBERS,
+    Tensor,
+    element_count,
+    one_of,
+    scalar,
+    zeros,
+)
 
 
 def _matrix_size(x: Tensor) -> tuple[int, int]:
@@ -44,9 +53,13 @@ class _Band:
         self.count = self.high - self.low + 1
         self._above, self._below = align.split("_")
 
-    def stored_shape(self, rows: int, columns: int) -> tuple[int, ...]:
+    def within(self, x: Tensor) -> "_Band":
+        rows, columns = _matrix_size(x)
         if any(k and not -rows < k < columns for k in (self.low, self.high)):
             raise ValueError(f"k is out of range for a matrix of {rows} by {columns}")
+        return self
+
+    def stored_shape(self, rows: int, columns: int) -> tuple[int, ...]:
         longest = min(rows + min(self.high, 0), columns - max(self.low, 0))
         return (self.count, longest) if self.count > 1 else (longest,)
 
@@ -115,7 +128,7 @@ def matrix_diag(site: Site, *, align: str = "RIGHT_LEFT") -> Body:
 @tf_op("MatrixSetDiagV3", "input: T, diagonal: T, k: int32 -> output: T", fresh=True)
 def matrix_set_diag(site: Site, *, align: str = "RIGHT_LEFT") -> Body:
     _check_align(align)
-    return lambda x, stored, k: _Band(k, align).write(x.copy(), stored)
+    return lambda x, stored, k: _Band(k, align).within(x).write(x.copy(), stored)
 
 
 @tf_op(
@@ -128,10 +141,32 @@ def matrix_diag_part(site: Site, *, align: str = "RIGHT_LEFT") -> Body:
     _check_align(align)
 
     def body(x: Tensor, k: Tensor, padding: Tensor) -> Tensor:
-        band, size = _Band(k, align), _matrix_size(x)
+        band, size = _Band(k, align).within(x), _matrix_size(x)
         stored = _filled(x.shape[:-2] + band.stored_shape(*size), padding)
         for in_matrix, in_storage in band.places(*size):
             stored[in_storage] = x[in_matrix]
         return stored
+
+    return body
+
+
+@tf_op("Diag", "diagonal: T -> output: T", T=NUMBERS, fresh=True, work=lambda x: x.size**2)
+def diag(site: Site) -> Body:
+    def body(x: Tensor) -> Tensor:
+        if not x.ndim:
+            raise ValueError("the diagonal must have rank 1 or more")
+        return np.diag(x.ravel()).reshape(x.shape * 2)
+
+    return body
+
+
+@tf_op("DiagPart", "input: T -> diagonal: T", T=NUMBERS)
+def diag_part(site: Site) -> Body:
+    def body(x: Tensor) -> Tensor:
+        half = x.shape[: x.ndim // 2]
+        if not half or x.shape != half * 2:
+            raise ValueError(f"shape {list(x.shape)} does not have two equal halves")
+        side = math.prod(half)
+        return x.reshape(side, side).diagonal().reshape(half)
 
     return body

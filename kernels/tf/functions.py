@@ -1,7 +1,8 @@
 """Roots, exponentials, trigonometry and the error function."""
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -54,83 +55,67 @@ def sigmoid(site: Site, *, T: DType) -> Body:
     return in_float32(body, T)
 
 
-# NumPy has no error function. Each of these polynomials is a minimax fit to `math.erfc`, with the
-# highest power first. erf(x) = tanh(x P(x^2)) for |x| <= 4, to a relative error of 1e-7:
-_ERF = (
-    1.41852075e-7,
-    -5.6684724e-6,
-    8.76373032e-5,
-    -6.1978458e-4,
-    -1.91830912e-4,
-    0.102769056,
-    1.12837927,
-)
-# erfc(x) = t exp(Q(t) - x^2), with t = 1 / (2 + x), for 0 <= x <= 10.1, to 6.5e-7:
-_ERFC = (
-    -23.5333332,
-    47.0297894,
-    -31.0934892,
-    5.15881485,
-    -0.200260589,
-    1.55811904,
-    1.99856375,
-    -0.572373207,
-)
-_FEW = 128  # Up to this many elements, calling `math` for each beats a polynomial's many passes.
+# NumPy has no error function. Up to this many elements, calling `math` for each is quickest.
+_FEW = 96
+# A minimax fit to `math.erf`, highest power first: erf(x) = tanh(x P(x^2)) to 1e-7, for |x| <= 4.
+_ERF = [
+    np.array(coefficient, np.float32)
+    for coefficient in (
+        1.41852075e-7,
+        -5.6684724e-6,
+        8.76373032e-5,
+        -6.1978458e-4,
+        -1.91830912e-4,
+        0.102769056,
+        1.12837927,
+    )
+]
+# In float32, erfc is 2 below this range and 0 above it.
+_ERFC_LOW, _ERFC_HIGH, _STEPS_PER_UNIT = (np.array(n, np.float32) for n in (-4, 10.5, 512))
 
 
-def _polynomial(coefficients: Sequence[float]) -> Body:
-    first, *middle, last = (np.array(value, np.float32) for value in coefficients)
-
-    def evaluate(x: Tensor) -> Tensor:
-        y = first * x
-        for coefficient in middle:
-            y += coefficient
-            y *= x
-        y += last
-        return y
-
-    return evaluate
+def _erf(x: Tensor) -> Tensor:
+    square = np.minimum(x * x, 16)
+    y = _ERF[0] * square
+    for coefficient in _ERF[1:-1]:
+        y += coefficient
+        y *= square
+    y += _ERF[-1]
+    y *= x
+    return np.tanh(y, out=y)
 
 
-def _approximated(exact: Callable[[float], float], fit: Body, dtype: DType) -> Body:
+@functools.cache
+def _log_erfc_chords() -> tuple[Tensor, Tensor]:
+    """The slopes and intercepts of straight lines that follow log(erfc(x)) to within 1e-6."""
+    knots = np.arange(float(_ERFC_LOW), float(_ERFC_HIGH) + 0.01, 1 / float(_STEPS_PER_UNIT))
+    logs = np.log(list(map(math.erfc, knots.tolist())))
+    slopes = np.diff(logs) * _STEPS_PER_UNIT
+    return slopes.astype(np.float32), (logs[:-1] - slopes * knots[:-1]).astype(np.float32)
+
+
+def _erfc(x: Tensor) -> Tensor:
+    """Unlike 1 - erf(x), this keeps its relative accuracy in the tail."""
+    slopes, intercepts = _log_erfc_chords()
+    y = np.maximum(np.minimum(x, _ERFC_HIGH), _ERFC_LOW)
+    chords = ((y - _ERFC_LOW) * _STEPS_PER_UNIT).astype(np.intp)
+    y *= slopes.take(chords, mode="clip")  # A NaN has no chord, and stays NaN with any.
+    y += intercepts.take(chords, mode="clip")
+    return np.exp(y, out=y)
+
+
+def _declare_error_function(name: str, exact: Callable[[float], float], fit: Body) -> None:
     def body(x: Tensor) -> Tensor:
         if x.size > _FEW and x.itemsize == 4:
             return fit(x)
         return np.fromiter(map(exact, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
 
-    return in_float32(body, dtype)
+    @tf_op(
+        name, UNARY, T=FLOATS, fresh=True, work=lambda x: x.size * (100 if x.itemsize == 8 else 8)
+    )
+    def bind(site: Site, *, T: DType) -> Body:
+        return in_float32(body, T)
 
 
-def _error_function_work(x: Tensor) -> float:
-    return float(x.size * (100 if x.itemsize == 8 else 8))
-
-
-@tf_op("Erf", UNARY, T=FLOATS, fresh=True, work=_error_function_work)
-def erf(site: Site, *, T: DType) -> Body:
-    polynomial = _polynomial(_ERF)
-
-    def fit(x: Tensor) -> Tensor:
-        y = polynomial(np.minimum(x * x, 16))
-        y *= x
-        return np.tanh(y, out=y)
-
-    return _approximated(math.erf, fit, T)
-
-
-@tf_op("Erfc", UNARY, T=FLOATS, fresh=True, work=_error_function_work)
-def erfc(site: Site, *, T: DType) -> Body:
-    polynomial = _polynomial(_ERFC)
-
-    def fit(x: Tensor) -> Tensor:
-        t = np.reciprocal(np.abs(x) + 2)
-        y = polynomial(t)
-        y -= x * x
-        np.exp(y, out=y)
-        y *= t
-        reflection = np.signbit(x).astype(np.float32)  # erfc(-x) = 2 - erfc(x)
-        np.copysign(y, x, out=y)
-        y += reflection + reflection
-        return y
-
-    return _approximated(math.erfc, fit, T)
+_declare_error_function("Erf", math.erf, _erf)
+_declare_error_function("Erfc", math.erfc, _erfc)

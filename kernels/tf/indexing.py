@@ -29,7 +29,11 @@ Scatter = Callable[[Tensor, Tensor, Tensor], object]
 def gather(params: Tensor, indices: Tensor, axis: int, batch_dims: int) -> Tensor:
     axis = check_axis(axis, params.ndim)
     check_indices(indices, params.shape[axis])
-    if not batch_dims and params.flags.c_contiguous and (indices.ndim or params.ndim > 1):
+    if (
+        not batch_dims
+        and params.flags.c_contiguous
+        and (indices.ndim or not params.dtype.hasobject)
+    ):
         return params.take(indices, axis)
     batch = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
     if not 0 <= batch <= min(axis, indices.ndim) or params.shape[:batch] != indices.shape[:batch]:
@@ -135,8 +139,8 @@ def _scatter_nd(
             f"updates must have shape {list(indices.shape[:-1] + slice_shape)},"
             f" not {list(updates.shape)}"
         )
-    if not target.size and indices.size:
-        raise ValueError(f"cannot scatter into an empty tensor of shape {list(target.shape)}")
+    if not indices.shape[-1] or (indices.size and not target.size):
+        raise ValueError("cannot scatter by indices of no length, or into an empty tensor")
     rows, valid = _locate(indices, target.shape, ignore)
     slices = updates.reshape(math.prod(indices.shape[:-1]), *slice_shape)
     scatter(target[None], _as_index(rows), slices[valid])

@@ -15,9 +15,11 @@ from asyncrt_kernels.tf.support import (
     INDICES,
     DType,
     Tensor,
+    check_axis,
     check_indices,
     element_count,
     one_of,
+    scalar,
     staged,
     vector,
     zeros,
@@ -170,5 +172,25 @@ def reverse_sequence(site: Site, *, seq_dim: int, batch_dim: int = 0) -> Body:
         for row, length in enumerate(lengths.tolist()):
             target[row, :length] = source[row, :length][::-1]
         return result
+
+    return body
+
+
+@tf_op(
+    "ConcatOffset",
+    "concat_dim: int32, shape: N*shape_type -> offset: N*shape_type",
+    shape_type=INDICES,
+    fresh=True,
+    work=None,
+)
+def concat_offset(site: Site) -> Body:
+    def body(concat_dim: Tensor, *shapes: Tensor) -> list[Tensor]:
+        sizes = np.array([vector(shape, "shape") for shape in shapes], shapes[0].dtype)
+        axis = check_axis(scalar(concat_dim, "concat_dim"), sizes.shape[1])
+        if np.delete(sizes != sizes[0], axis, 1).any():
+            raise ValueError(f"the shapes {sizes.tolist()} may differ only along axis {axis}")
+        offsets = np.zeros_like(sizes)
+        offsets[1:, axis] = sizes[:-1, axis].cumsum()
+        return list(offsets)
 
     return body

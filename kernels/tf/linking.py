@@ -162,7 +162,23 @@ def _guard_dtypes(body: Body, types: Sequence[DType | None], site: Site) -> Body
                 return body(*[_conform(i, x, declared.get(i)) for i, x in enumerate(operands)])
         return body(*operands)
 
-    return guarded
+    if len(types) > 2:
+        return guarded
+    # Most ops have one operand or two, and for them the loop would cost a tenth of their time.
+    first, second, *_ = (*(dtype and dtype.numpy for dtype in types), None)
+
+    def guarded_one(x: Tensor) -> Any:
+        return body(x) if x.dtype is first else guarded(x)
+
+    def guarded_first(x: Tensor, y: Tensor) -> Any:
+        return body(x, y) if x.dtype is first else guarded(x, y)
+
+    def guarded_both(x: Tensor, y: Tensor) -> Any:
+        return body(x, y) if x.dtype is first and y.dtype is second else guarded(x, y)
+
+    if len(types) == 1:
+        return guarded_one
+    return guarded_both if 1 in declared else guarded_first
 
 
 def _conform(position: int, operand: Tensor, dtype: DType | None) -> Tensor:

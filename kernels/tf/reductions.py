@@ -12,6 +12,7 @@ from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.arithmetic import divide_toward_zero
 from asyncrt_kernels.tf.elementwise import in_float32, number
 from asyncrt_kernels.tf.support import (
+    FLOATS,
     INDICES,
     INTEGERS,
     NUMBERS,
@@ -137,3 +138,8 @@ def _declare_scan(name: str, ufunc: np.ufunc) -> None:
 
 _declare_scan("Cumsum", np.add)
 _declare_scan("Cumprod", np.multiply)
+
+
+@tf_op("L2Loss", "t: T -> output: T", T=FLOATS, fresh=True)
+def l2_loss(site: Site, *, T: DType) -> Body:
+    return in_float32(lambda x: np.add.reduce(x * x, None) / 2, T)

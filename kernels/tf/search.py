@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from asyncrt.registry import Site
+from asyncrt.registry import Site, total_size
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.precision import widen
 from asyncrt_kernels.tf.support import (
@@ -112,7 +112,7 @@ _unique = functools.partial(
     T=REALS | {"bool", "string"},
     out_idx=INDICES,
     fresh=True,
-    work=lambda x: 150 * x.size,
+    work=lambda *lists: 150 * total_size(*lists),
     shaped_by=None,
 )
 
@@ -168,5 +168,31 @@ def bincount(site: Site) -> Body:
         amounts = weights.ravel()[counted] if weights.size else np.ones((), bins.dtype)
         np.add.at(bins, values.ravel()[counted], amounts)
         return bins
+
+    return body
+
+
+@_unique("ListDiff", "x: T, y: T -> out: T, idx: out_idx")
+def list_diff(site: Site, *, out_idx: DType = INT32) -> Body:
+    def body(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        removed = set(vector(y, "y"))
+        kept = [place for place, item in enumerate(vector(x, "x")) if item not in removed]
+        places = np.array(kept, out_idx.numpy)
+        return x[places], places
+
+    return body
+
+
+@tf_op(
+    "InTopKV2", "predictions: float32, targets: T, k: T -> precision: bool", T=INDICES, fresh=True
+)
+def in_top_k(site: Site) -> Body:
+    def body(scores: Tensor, targets: Tensor, k: Tensor) -> Tensor:
+        if scores.ndim != 2 or targets.shape != scores.shape[:1]:
+            raise ValueError("predictions must be a matrix, with one of targets for each row")
+        is_target = np.arange(scores.shape[1]) == targets[:, None]
+        target_scores = np.where(is_target, scores, 0).sum(1, keepdims=True)
+        better = np.count_nonzero(scores > target_scores, axis=1)
+        return (better < scalar(k, "k")) & is_target.any(1) & np.isfinite(scores).all(1)
 
     return body

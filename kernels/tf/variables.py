@@ -13,6 +13,7 @@ from asyncrt_kernels.tf.indexing import gather, gather_nd
 from asyncrt_kernels.tf.state import Variable, variable_in
 from asyncrt_kernels.tf.support import (
     INDICES,
+    INT32,
     NUMBERS,
     REALS,
     DType,
@@ -190,3 +191,20 @@ _declare_scatter("ResourceScatterSub", np.subtract.at, dtype=NUMBERS)
 _declare_scatter("ResourceScatterMul", np.multiply.at, dtype=NUMBERS)
 _declare_scatter("ResourceScatterMin", np.minimum.at, dtype=REALS)
 _declare_scatter("ResourceScatterMax", np.maximum.at, dtype=REALS)
+
+
+@tf_op(
+    "VariableShape",
+    "input: resource -> output: out_type",
+    out_type=INDICES,
+    state="reads",
+    work=None,
+    shaped_by=None,
+)
+def variable_shape(site: Site, *, out_type: DType = INT32) -> Body:
+    def body(handle: Tensor) -> Tensor:
+        variable = variable_in(handle)
+        with variable.lock:
+            return np.array(variable.peek().shape, out_type.numpy)
+
+    return body

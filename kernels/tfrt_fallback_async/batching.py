@@ -31,6 +31,7 @@ _HINTS = {
     "num_warmup_batch_threads",
     "max_enqueued_batches",
     "mixed_priority_policy",
+    "per_criticality_batch_timeout_micros",
     "low_priority_max_batch_size",
     "low_priority_batch_timeout_micros",
     "low_priority_allowed_batch_sizes",

@@ -48,22 +48,19 @@ def link_with_fallback(
     name: str, op: TfOp | None, site: Site, attributes: Mapping[str, Any]
 ) -> Compute | Constant:
     """Bind the table's `op` where there is one and it can serve, and else TensorFlow's kernel."""
-    binding = None
-    if op is not None and not any(map(_is_foreign, site.constants.values())):
-        with contextlib.suppress(ValueError):
-            binding = link_op(op, site, attributes)
-    if op is None or binding is None:
+    if op is None:
         return _link_eager(name, site, attributes)
-    if isinstance(binding, Constant):
+    try:
+        binding = link_op(op, site, attributes)
+    except ValueError:
+        return _link_eager(name, site, attributes)
+    positions = op.input_positions(attributes)
+    handles = [p for given in op.inputs if given.type in _OPAQUE for p in positions[given.name]]
+    if any(_is_foreign(site.constants[p]) for p in handles if p in site.constants):
+        return _link_eager(name, site, attributes)
+    if isinstance(binding, Constant) or site.constants.keys() >= set(handles):
         return binding
-    types = [dtype for argument in op.inputs for dtype in argument.dtypes(attributes)]
-    handles = [
-        position
-        for position, dtype in enumerate(types)
-        if dtype is not None and dtype.name in _OPAQUE and position not in site.constants
-    ]
-    if not handles or op.family == "graph":
-        return binding
+    # Only each call can tell whose resource or variant it has.
     body, work = binding.body, binding.work
     assert work is not None
     eager = functools.cache(lambda: _eager_body(name, site, attributes))
@@ -103,7 +100,7 @@ def _eager_body(name: str, site: Site, attributes: Mapping[str, Any]) -> Body:
     tensorflow = _tensorflow()
     count = site.result_types.count(ir.TENSOR_TYPE)
     order: Sequence[int] = range(count)
-    if "asyncrt.results" in attributes:  # from a model that was imported without the op's definition
+    if "asyncrt.results" in attributes:  # It was imported without its definition.
         attributes = dict(attributes)
         labels = tensorflow.output_labels(name, attributes)
         order = [labels.index(label) for label in attributes.pop("asyncrt.results")]

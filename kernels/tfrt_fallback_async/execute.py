@@ -63,18 +63,20 @@ def _bind(site: Site) -> Binding:
 
 
 def _bind_users(site: Site, kernel: Kernel) -> Binding:
-    if not kernel.signature.operands.accepts(site.operand_types):
-        raise ProgramError(f"the kernel {kernel.name} takes {kernel.signature.operands}")
-    if not kernel.signature.results.accepts(site.result_types):
-        raise ProgramError(f"the kernel {kernel.name} gives {kernel.signature.results}")
-    attributes = op_attributes(site) | op_attributes(site, "op_func_attrs")
-    if missing := sorted(kernel.attributes.keys() - attributes.keys()):
+    given = op_attributes(site) | op_attributes(site, "op_func_attrs")
+    if missing := sorted(kernel.attributes.keys() - given.keys()):
         raise ProgramError(f"{kernel.name}: the attribute {missing[0]!r} is missing")
-    op = site.op._replace(name=kernel.name, attributes=attributes)
-    binding = kernel.bind(site._replace(op=op))
-    if isinstance(binding, Compute):
-        return dataclasses.replace(binding, label=kernel.name)
-    return binding
+
+    def bind(attributes: ir.Attributes) -> Binding:
+        op = site.op._replace(name=kernel.name, attributes=attributes)
+        return kernel.bind(site._replace(op=op))
+
+    try:
+        return bind(given)
+    except ProgramError:
+        # T, Tidx, N and the like only describe the operands, so a kernel need not take them.
+        wanted = [name for name in given if not name[:1].isupper() or name in kernel.attributes]
+        return bind({name: given[name] for name in wanted})
 
 
 def _bind_built_in(site: Site, name: str) -> Compute | Constant:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from asyncrt import KernelError
 from asyncrt.registry import dtypes
 from asyncrt.registry.tf_ops import find_op
 from asyncrt_kernels.tf.support import NUMBERS, dtype_of
@@ -27,6 +28,7 @@ ANY = NUMBERS | {"bool", "string"}
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "complex64": 2e-5}
 WORDS = (b"", b"a", b"B c", b"hello", "caf\u00e9".encode(), b"\xff\x00")
 
+REFUSALS = (ValueError, IndexError, KernelError)
 CASES = defaultdict(list)
 
 
@@ -147,7 +149,7 @@ class Trial:
             for mode in self._modes(op, ours):
                 try:
                     results = self._run(op, ours, attributes, mode)
-                except (ValueError, IndexError):
+                except REFUSALS:
                     continue
                 raise AssertionError(f"{described} gave {results}, and not: {error}") from None
             raise BothFailed from None
@@ -218,7 +220,7 @@ class Trial:
         ]
         try:
             again = self._run(op, changed, attributes, "plain")
-        except (ValueError, IndexError):
+        except REFUSALS:
             return
         assert [r.shape for r in again] == [r.shape for r in results], "`shaped_by` lacks an input"
         if op.shapes_only:
@@ -241,7 +243,13 @@ def _is_opaque(tensor):
 
 
 def _lacks_kernel(error):
-    phrases = ("Could not find device for node", "No OpKernel", "not in the list of allowed values")
+    phrases = (
+        "Could not find device for node",
+        "No OpKernel",
+        "not in the list of allowed values",
+        "The input data type is not supported",
+        "No WhereOp available",
+    )
     return any(phrase in str(error) for phrase in phrases)
 
 
