@@ -35,4 +35,5 @@ def _generate(parameter: Parameter, random: np.random.Generator) -> Any:
         return np.full(shape, b"", dtype=object)
     if "float" in dtype.name or "complex" in dtype.name:
         return np.asarray(random.random(shape)).astype(dtype.numpy)
-    return np.zeros(shape, dtype.numpy)  # valid as an index into anything
+    # A scalar is likely a count, and the others indices, of which only 0 is valid everywhere.
+    return np.full(shape, 0 if shape else 1, dtype.numpy)

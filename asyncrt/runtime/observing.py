@@ -109,7 +109,7 @@ class ObservedFrame(Frame):
                 step.label,
                 step.location,
                 placement.value,
-                step.cost,
+                None if step.placement is Placement.ADAPTIVE else step.cost,
                 min(ready, started),
                 started,
                 ended,
