@@ -5,6 +5,7 @@ fastest run.
 """
 
 import gc
+import os
 import random
 import subprocess
 import sys
@@ -59,9 +60,11 @@ def loading(path: Path) -> Callable[[], object]:
     return lambda: asyncrt.load(path)
 
 
-def python(*arguments: str) -> Callable[[], object]:
+def python(cache: Path, *arguments: str) -> Callable[[], object]:
+    """Bytecode goes in `cache`, so that a checkout starts as an installed package does."""
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache)}
     command = [sys.executable, *arguments]
-    return lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return lambda: subprocess.run(command, check=True, env=environment, stdout=subprocess.DEVNULL)
 
 
 def row(measure: str, first: float, second: float, low: float = 0, high: float = 0) -> None:
@@ -85,10 +88,10 @@ def main() -> None:
 
         plain = one_function(20)
         costed = f"module attributes {{tfrt.cost_threshold = 100}} {{\n{plain}}}\n"
-        baseline = python("-c", "import asyncio, numpy")
+        baseline = python(folder, "-c", "import asyncio, numpy")
         for kind, text in (("small.bef", plain), ("small.bef with costs", costed)):
             _, path = save_both(text, folder / "small")
-            run = python("-m", "asyncrt", "run", str(path))
+            run = python(folder, "-m", "asyncrt", "run", str(path))
             measure = f"`asyncrt run` on {kind} / `import asyncio, numpy`"
             row(measure, *fastest([run, baseline], START_RUNS), high=1.5)
 

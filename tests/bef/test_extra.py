@@ -87,6 +87,11 @@ def test_the_file_does_not_depend_on_a_users_kernel_being_declared(monkeypatch):
     assert read_bef(data) == program
 
 
+def test_the_section_cannot_change_which_function_is_called():
+    program = function_of('"x.k"() {callee = @f} : () -> ()')
+    assert "does not refer to" in refusal(write_bef(program).replace(b"= @f}", b"= @g}"))[1]
+
+
 def _with_extra(change):
     sections = split(write_bef(function_of('"x.k"() {_tfrt_cost = 9} : () -> ()')))
     return join({**sections, EXTRA: change(sections[EXTRA])})
@@ -103,7 +108,10 @@ def test_a_newer_version_asks_for_an_upgrade():
     ("change", "reason"),
     [
         (lambda data: data.replace(b"9 : i64", b"9 : ???"), "MLIR text is bad"),
-        (lambda data: data.replace(b"cost = 9 : i64", b"call = @f     "), "does not refer to"),
+        (
+            lambda data: data.replace(b"cost = 9 : i64", b"call = @f     "),
+            "that the kernel does not",
+        ),
         (lambda data: data.replace(b"9 : i64", b"@f::@g "), "kernel's dictionary 1"),
         (lambda data: data[:-1] + b"\x07", "dictionary 7 is out of range"),
         (lambda data: data[:-2] + b"\x07\x01", "a kernel out of range"),

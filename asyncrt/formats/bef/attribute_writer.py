@@ -28,8 +28,6 @@ from asyncrt.values.limits import CONSTANT_SIZE
 
 _WIDE = 8  # the alignment of dimensions and of a tensor's data
 _MAX_SECTION_BYTES = 2**32 - 1  # Offsets and sizes are words.
-# BEF stores an explicitly signed integer type as the signless one.
-_SIGNED_TYPES = {f"si{bits}": f"i{bits}" for bits in (8, 16, 32, 64)}
 
 
 class AttributeWriter:
@@ -158,7 +156,7 @@ class AttributeWriter:
 
 def _scalar(attribute: IntAttr | FloatAttr | TypeAttr) -> tuple[int, float]:
     """Return the code of a fixed-size value, and the number that stores it."""
-    code = DTYPE_CODES.get(_SIGNED_TYPES.get(attribute.type, attribute.type))
+    code = DTYPE_CODES.get(encoding.SIGNED_TYPES.get(attribute.type, attribute.type))
     if isinstance(attribute, TypeAttr):
         if code is None:
             raise ProgramError(f"it has no code for the type {attribute.type}")
@@ -168,13 +166,6 @@ def _scalar(attribute: IntAttr | FloatAttr | TypeAttr) -> tuple[int, float]:
     if attribute.type == "bf16":
         return code, int.from_bytes(struct.pack("<f", attribute.value)[2:], "little")
     return code, attribute.value
-
-
-def reads_back_equal(attribute: Attribute) -> bool:
-    """Whether BEF keeps all of a value that it can hold."""
-    if isinstance(attribute, ArrayAttr):
-        return all(map(reads_back_equal, attribute.items))
-    return not isinstance(attribute, IntAttr | TypeAttr) or attribute.type not in _SIGNED_TYPES
 
 
 def _is_wide(member: Attribute) -> bool:

@@ -42,9 +42,11 @@ def in_slot_order(names: Collection[str]) -> list[str]:
 
 def numbered_names(stem: str, count: int, taken: Collection[str] = ()) -> list[str]:
     """Make up `count` names, none of them `taken`, that sort in the order returned."""
-    while any(name.startswith(stem) for name in taken):
+    while True:
+        names = [f"{stem}{index:0{len(str(count - 1))}}" for index in range(count)]
+        if not any(name in taken for name in names):
+            return names
         stem += "_"
-    return [f"{stem}{index:0{len(str(count - 1))}}" for index in range(count)]
 
 
 def function_names(attribute: Attribute) -> list[str]:
@@ -60,7 +62,8 @@ def function_names(attribute: Attribute) -> list[str]:
 
 def referenced_functions(attributes: Attributes) -> list[str]:
     """Return an op's function list, less its regions."""
-    return [f for name in in_slot_order(attributes) for f in function_names(attributes[name])]
+    lists = {name: found for name, value in attributes.items() if (found := function_names(value))}
+    return [function for name in in_slot_order(lists) for function in lists[name]]
 
 
 def name_references(

@@ -57,6 +57,8 @@ DTYPE_NAMES = dict(
 )
 DTYPE_CODES = {name: code for code, name in DTYPE_NAMES.items()}
 DENSE_DTYPES = range(1, 16)
+# BEF stores an explicitly signed integer type as the signless one.
+SIGNED_TYPES = {f"si{bits}": f"i{bits}" for bits in (8, 16, 32, 64)}
 
 # The codes of the other kinds of attribute.
 STRING = 16

@@ -9,10 +9,26 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from asyncrt.formats.bef import declarations
-from asyncrt.formats.bef.attribute_writer import reads_back_equal
-from asyncrt.formats.bef.encoding import EXTRA_SIGNATURE, Buffer, decode_text, encode_text
+from asyncrt.formats.bef.encoding import (
+    EXTRA_SIGNATURE,
+    SIGNED_TYPES,
+    Buffer,
+    decode_text,
+    encode_text,
+)
 from asyncrt.formats.bef.sections import Numbers, Section
-from asyncrt.ir import COST, NO_ATTRIBUTES, Attribute, Attributes, Function, IntAttr, Op, Program
+from asyncrt.ir import (
+    COST,
+    NO_ATTRIBUTES,
+    ArrayAttr,
+    Attribute,
+    Attributes,
+    Function,
+    IntAttr,
+    Op,
+    Program,
+    TypeAttr,
+)
 from asyncrt.registry import find_kernel
 from asyncrt.values.errors import ProgramError
 
@@ -71,9 +87,16 @@ def _suits_a_kernel(attributes: Attributes) -> bool:
     return all(
         isinstance(value, IntAttr)
         if name == COST
-        else declarations.function_names(value) or not reads_back_equal(value)
+        else declarations.function_names(value) or not _reads_back_equal(value)
         for name, value in attributes.items()
     )
+
+
+def _reads_back_equal(attribute: Attribute) -> bool:
+    """Whether BEF keeps all of a value that it can hold."""
+    if isinstance(attribute, ArrayAttr):
+        return all(map(_reads_back_equal, attribute.items))
+    return not isinstance(attribute, IntAttr | TypeAttr) or attribute.type not in SIGNED_TYPES
 
 
 def _read_text(section: Section, parse: Callable[[str], T]) -> T:
@@ -156,7 +179,7 @@ def _dropped_attributes(op: Op) -> dict[str, Attribute]:
     """Return the attributes that a reader could not rebuild from TFRT's sections alone."""
     dropped, references = {}, {}
     for name, attribute in op.attributes.items():
-        if name == COST or not reads_back_equal(attribute):
+        if name == COST or not _reads_back_equal(attribute):
             dropped[name] = attribute
         elif declarations.function_names(attribute):
             references[name] = attribute

@@ -7,7 +7,7 @@ from asyncrt.formats.bef.attribute_reader import AttributeReader
 from asyncrt.formats.bef.bodies import BadKernel
 from asyncrt.formats.bef.encoding import SectionId
 from asyncrt.formats.bef.sections import Numbers, Section, Strings
-from asyncrt.ir import NO_ATTRIBUTES, Attribute, Attributes, Function, OpaqueAttr
+from asyncrt.ir import COST, NO_ATTRIBUTES, Attribute, Attributes, Function, OpaqueAttr
 from asyncrt.registry import find_kernel
 from asyncrt.values.limits import NESTING
 
@@ -60,6 +60,9 @@ class SlotReader:
         attributes = self._attributes(kernel, offsets) if offsets else {}
         extra = self._extra.get(index, NO_ATTRIBUTES)
         if extra:
+            # Kernels share these dictionaries, so a long one would multiply the file's size.
+            if len(extra) > len(offsets) + len(functions) + (COST in extra):
+                raise BadKernel("the extra section has attributes that the kernel does not")
             attributes.update(extra)
         elif not functions:
             return attributes, ()

@@ -42,16 +42,7 @@ _ENTRY_CODE = 0xABABABAB
 _ENTRY_LOCATION = 0xCDCDCDCD
 
 
-def write_bef(program: Program, *, costs: bool = True) -> bytes:
-    """Encode `program`. Without `costs`, what TFRT's format has no place for is dropped."""
-    try:
-        return _write(program, costs)
-    except ProgramError as error:
-        error.file = error.file or program.file
-        raise
-
-
-def _write(program: Program, costs: bool) -> bytes:
+def encode(program: Program, costs: bool) -> bytes:
     tables = _Tables(program)
     strings, offsets = _write_strings(tables.strings)
     bodies = _BodyWriter(program, tables, offsets)
