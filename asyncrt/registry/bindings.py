@@ -165,6 +165,9 @@ class Control(Protocol):
     def absorb(self, error: BaseException) -> None:
         """Mark `error` as handled, so that it is not logged."""
 
+    def busy(self) -> bool:
+        """Whether this request has other inline work that is ready to run."""
+
     def cancel(self) -> None:
         """Cancel this request."""
 

@@ -165,6 +165,9 @@ class Suspension:
         if id(error) in self._failures:
             self._failures[id(error)].received = True
 
+    def busy(self) -> bool:
+        return bool(self.frame.request.work)
+
     def cancel(self) -> None:
         self.frame.request.cancel()
 
