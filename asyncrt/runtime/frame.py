@@ -29,7 +29,8 @@ from asyncrt.values.chain import CHAIN
 from asyncrt.values.errors import KernelError
 
 _UNUSUAL = frozenset([Failure, Late])
-_SHALLOW = 16  # no recursion has run away at this depth, so the limit is not looked up
+_WORK_PER_CALL = 4  # a call leaves work for its function and for each region around it
+_SHALLOW = 8  # no recursion has run away at this depth, so the limit is not looked up
 
 
 class Frame:
@@ -251,7 +252,8 @@ class Frame:
         if ahead.timings:
             self.pass_on(step, ahead, timing)
         else:
-            self.finish(step, ahead.outcome, timing)
+            outcome, ahead.outcome = ahead.outcome, None
+            self.finish(step, outcome, timing)
 
     def pass_on(self, step: Step, ahead: Ahead, timing: Timing) -> None:
         self.skip(step, ahead)
@@ -309,7 +311,7 @@ def _runs_away(request: Request, plan: Plan, depth: int) -> bool:
     Recursion through async kernels grows wide before it grows deep, so open work counts too.
     """
     limit = request.lane.max_depth
-    if depth <= limit and len(request.pending) <= 2 * limit:
+    if depth <= limit and len(request.pending) + len(request.work) <= _WORK_PER_CALL * limit:
         return False
     message = limits.CALL_DEPTH.refusal(f"the recursion of @{plan.name}")
     request.stop(Failure(KernelError(message, "ResourceExhausted")), spare_effects=True)

@@ -39,6 +39,9 @@ class LoadedProgram(Mapping[str, LoadedFunction]):
         )
         self._initialiser = Initialiser(self._linker)
         self._linked: dict[str, LoadedFunction] = {}
+        # A model is its signatures: its other functions are loop bodies and the like.
+        signatures = [f.name for f in program.functions if ir.SIGNATURE_OUTPUTS in f.attributes]
+        self._listed = signatures or self._linker.functions
 
     @classmethod
     def _load(
@@ -87,10 +90,10 @@ class LoadedProgram(Mapping[str, LoadedFunction]):
         return name in self._linker.functions
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._linker.functions)
+        return iter(self._listed)
 
     def __len__(self) -> int:
-        return len(self._linker.functions)
+        return len(self._listed)
 
     # Comparing as a mapping would link every function.
     __eq__ = object.__eq__

@@ -60,7 +60,7 @@ class Looping:
         elif self._open >= MAX_OPEN_ITERATIONS:
             self._held = True
         else:
-            request.work.append((self.iterate, None, None))
+            request.continue_with((self.iterate, None, None))
             clean = not any(type(value) in (Late, Failure) for value in state)
             if body.call is not None and clean and frame.compiled:
                 del state

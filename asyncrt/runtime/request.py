@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 Work = tuple[Callable[[Any, Any], None], Any, Any]
 
-_SLICES_BEFORE_ROTATING = 4
+_LONG_RUN = 4  # slices
 
 
 class Activity(Protocol):
@@ -79,8 +79,6 @@ class Request:
     def advance(self) -> None:
         """Run ready work until there is none or the slice is spent."""
         work, scheduler = self.work, self.scheduler
-        if self._slices >= _SLICES_BEFORE_ROTATING:
-            work.rotate(-1)  # The oldest work goes first, or a long loop would starve it.
         try:
             while work and not self.stopped:
                 function, first, second = work.pop()
@@ -105,6 +103,13 @@ class Request:
         """Add work from outside `advance`."""
         self.work.append((function, first, second))
         self.scheduler.submit(self)
+
+    def continue_with(self, work: Work) -> None:
+        """Add a loop's next round: last if the loop has run long, or it would starve the rest."""
+        if self._slices < _LONG_RUN:
+            self.work.append(work)
+        else:
+            self.work.appendleft(work)
 
     def settle(self, activity: Activity, work: Work | None = None) -> None:
         """Note that `activity` is over, and run what follows from it unless stopped."""

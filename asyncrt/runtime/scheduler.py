@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 _SLICE = 0.001
 _NO_SLICE = 0.0
-_SPENT = 1e-9
+_SPENT = 1e-9  # Two deadlines that are long past: see `end_slice`.
+_WAITED = 2e-9
 _LAG_SAMPLES = 4096
 
 
@@ -76,6 +77,7 @@ class Scheduler:
         return bool(self.queue or self._inbox)
 
     def end_slice(self) -> None:
+        """Run nothing more until the callbacks that are queued on the loop now have run."""
         self.deadline = _SPENT
 
     def compile(self, compilation: Compilation) -> None:
@@ -104,6 +106,10 @@ class Scheduler:
         self.loop.call_soon(self._turn, context=self._context)
 
     def _turn(self) -> None:
+        if self.deadline == _SPENT:
+            self.deadline = _WAITED
+            self.loop.call_soon(self._turn, context=self._context)
+            return
         self.lags.append(perf_counter() - self._slice_started)
         self.deadline = _NO_SLICE
         self._compiled = False

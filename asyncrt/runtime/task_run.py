@@ -54,16 +54,17 @@ class TaskRun:
         return call_guarded(self._request.lane, step, arguments)
 
     def _complete(self) -> None:
-        frame, outcome = self._frame, self._outcome
+        # The request carries on below this call, so the outcome travels in a box that it empties.
+        frame, box = self._frame, [self._outcome]
         self._frame = self._outcome = None
-        if type(outcome) is Failure:
-            outcome.blame(self._step)
+        if type(box[0]) is Failure:
+            box[0].blame(self._step)
         if frame is not None:
             self._task = None
-            self._request.settle(self, (self._finish, frame, outcome))
+            self._request.settle(self, (self._finish, frame, box))
 
-    def _finish(self, frame: Frame, outcome: Any) -> None:
-        frame.finish(self._step, outcome, (self._started, perf_counter(), ""))
+    def _finish(self, frame: Frame, box: list[Any]) -> None:
+        frame.finish(self._step, box.pop(), (self._started, perf_counter(), ""))
 
     def abandon(self, spare_effects: bool) -> bool:
         spared = spare_effects and self._step.effect and self._started
