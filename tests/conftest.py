@@ -22,7 +22,22 @@ def tier(request, monkeypatch):
     return request.param
 
 
-@pytest.fixture(params=[asyncio.new_event_loop, uvloop.new_event_loop], ids=["asyncio", "uvloop"])
+LOOPS = {"asyncio": asyncio.new_event_loop, "uvloop": uvloop.new_event_loop}
+
+
+def pytest_asyncio_loop_factories(config, item):
+    """An async test that asks for both tiers gets both loops as well."""
+    return LOOPS if "tier" in item.fixturenames else {"asyncio": LOOPS["asyncio"]}
+
+
+@pytest.fixture
+def stage():
+    from tests.runtime.support import Stage
+
+    return Stage()
+
+
+@pytest.fixture(params=LOOPS.values(), ids=LOOPS.keys())
 def run(request):
     """Runs a coroutine to its end, on each kind of loop."""
     with asyncio.Runner(loop_factory=request.param) as runner:
