@@ -1,6 +1,5 @@
 """What several of TFRT's dialects share: failures, chains, checks on sites, and floats as text."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -57,4 +56,4 @@ def attribute(site: Site, name: str) -> Any:
 
 def scientific(value: float) -> str:
     """Format a float as LLVM's streams do."""
-    return f"{value:e}".upper() if math.isinf(value) else f"{value:e}"
+    return f"{value:e}".replace("inf", "INF")

@@ -126,7 +126,7 @@ def make_composite_op(site: Site) -> Constant:
     attributes={"op_attrs": "aggregate", "op_func_attrs": "aggregate"},
 )
 def execute_crt_op(site: Site) -> Suspend:
-    """Run such an op."""
+    """Run an op that `make_composite_op` gave."""
     result_count = len(value_types(site.result_types))
 
     def run(control: Control, *operands: Any) -> list[Any]:

@@ -78,6 +78,8 @@ def benchmark(site: Site) -> Suspend:
             cpu_start, wall_start = time.process_time_ns(), time.perf_counter_ns()
             (result,) = control.start(region, operands)
             yield result
+            while control.busy():  # Kernels that the result does not need are timed too.
+                yield None
             elapsed = time.perf_counter_ns() - wall_start
             if result.exception() is not None:
                 return with_chains(site, (), chain=result)

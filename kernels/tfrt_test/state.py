@@ -58,7 +58,7 @@ def allocate_resource() -> Resource:
 
 @declare("tfrt_test.deallocate_resource", f"({_RESOURCE}, !tfrt.chain) -> (!tfrt.chain)")
 def deallocate_resource(resource: Resource) -> None:
-    """Release such a value now."""
+    """Release a value from `allocate_resource` now."""
     resource.destroy()
     emit("tfrt_test.deallocate_resource done")
 

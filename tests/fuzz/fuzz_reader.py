@@ -15,12 +15,13 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["asyncrt"]):
+with atheris.instrument_imports(include=["asyncrt", "asyncrt_kernels"]):
     from asyncrt import ProgramError
     from asyncrt.formats import bef, mlir
     from tests.fuzz import tensorflow_targets
     from asyncrt.ir.verifier import verify
     from tests.bef.support import EXTRA, OPTIONAL, without
+    from tests.dialects import btf_files
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -63,6 +64,7 @@ def read_bef(data):
 TARGETS = {
     "mlir": (read_mlir, mlir_seeds),
     "bef": (read_bef, bef_seeds),
+    "btf": (btf_files.read_sample, lambda: [btf_files.SAMPLE]),
     **tensorflow_targets.TARGETS,
 }
 
