@@ -8,6 +8,7 @@ an exception, `Listing` tells the runtime which step each line belongs to and wh
 import itertools
 import os
 import sys
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable
 from time import perf_counter
@@ -34,11 +35,17 @@ class Line(NamedTuple):
 
 
 class Listing(NamedTuple):
-    plan: Plan
+    owner: weakref.ref[Plan]  # It holds the code, and a cycle would keep a model's weights alive.
     steps: list[Step]
     lines: dict[int, Line]
     registers: dict[str, int]  # by the name of the local
     unwrapped: dict[int, Callable[[int], int]]  # the registers whose locals still need wrapping
+
+    @property
+    def plan(self) -> Plan:
+        plan = self.owner()
+        assert plan is not None
+        return plan
 
 
 def generate_call(plan: Plan) -> Callable[..., tuple[Any, ...]]:
@@ -85,7 +92,7 @@ class _Writer:
         self._steps = steps
         self._kept = kept  # the registers that are needed after the last step
         self._source: list[str] = []
-        self._listing = Listing(plan, steps, {}, {}, {})
+        self._listing = Listing(weakref.ref(plan), steps, {}, {}, {})
         self._namespace: dict[str, Any] = {LISTING: self._listing}
         self._names: dict[int, str] = {}  # by the id of a bound object
         self._runners: set[str] = set()
