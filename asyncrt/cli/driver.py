@@ -124,6 +124,8 @@ class _Announcement:
     def _after_ready_work(self, request: Request, _: None = None) -> None:
         if request.work:
             request.work.appendleft((self._after_ready_work, request, None))
+        elif request.stopped:  # Its values go first, once the kernel that cancelled it returns.
+            request.scheduler.loop.call_soon(self.make)
         else:
             self.make()
 
