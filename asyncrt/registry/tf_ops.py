@@ -57,7 +57,8 @@ class Argument(NamedTuple):
 
     name: str
     type: str  # a dtype's name, or the attribute that holds the dtype or the list of them
-    count: str | None = None  # for a list, the attribute that gives its length
+    # For a list, the attribute that gives its length. It hides the tuple's method.
+    count: str | None = None  # type: ignore[assignment]
 
     def length(self, attributes: Mapping[str, Any]) -> int:
         if self.count is None:

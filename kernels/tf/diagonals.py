@@ -164,7 +164,7 @@ def diag(site: Site) -> Body:
 def diag_part(site: Site) -> Body:
     def body(x: Tensor) -> Tensor:
         half = x.shape[: x.ndim // 2]
-        if not half or x.shape != half * 2:
+        if x.shape != half * 2:
             raise ValueError(f"shape {list(x.shape)} does not have two equal halves")
         side = math.prod(half)
         return x.reshape(side, side).diagonal().reshape(half)

@@ -78,7 +78,7 @@ def _check_attributes(op: TfOp, attributes: Mapping[str, Any]) -> None:
             raise ValueError(f"the attribute {name!r} must be {_KINDS[kind]}")
     for name, allowed in op.allowed.items():
         given = attributes.get(name, ())
-        for dtype in [given] if isinstance(given, DType) else given:
+        for dtype in [given] if isinstance(given, dtypes.DType) else given:
             if dtype.name not in allowed:
                 listed = ", ".join(sorted(allowed))
                 raise ValueError(f"{name} = {dtype.name} is not supported; it can be {listed}")

@@ -33,6 +33,11 @@ Reducer: TypeAlias = Callable[[DType, Axes, bool], Body]
 # NumPy pays for each row that it sums. BLAS does not, and up to this length it is as accurate.
 _SHORT_ROW = 512
 
+_add: Body = np.add.reduce
+_multiply: Body = np.multiply.reduce
+_most: Body = np.maximum.reduce
+_least: Body = np.minimum.reduce
+
 
 @functools.lru_cache(256)
 def _ones(length: int, keep_dims: bool, dtype: np.dtype[Any]) -> Tensor:
@@ -40,16 +45,15 @@ def _ones(length: int, keep_dims: bool, dtype: np.dtype[Any]) -> Tensor:
 
 
 def _sum(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
-    reduce = np.add.reduce
     if len(axes) != 1 or dtype.name not in ("float32", "float64"):
-        return lambda x, _: reduce(x, axes, x.dtype, None, keep_dims)
+        return lambda x, _: _add(x, axes, x.dtype, keepdims=keep_dims)
     (axis,) = axes
 
     def body(x: Tensor, _: Tensor) -> Tensor:
         rank = x.ndim
         if rank > 1 and axis in (-1, rank - 1) and (length := x.shape[-1]) <= _SHORT_ROW:
             return x @ _ones(length, keep_dims, x.dtype)
-        return reduce(x, axes, None, None, keep_dims)
+        return _add(x, axes, keepdims=keep_dims)
 
     return body
 
@@ -57,7 +61,7 @@ def _sum(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
 def _mean(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
     def of_integers(x: Tensor, _: Tensor) -> Tensor:
         wide = np.uint64 if dtype.name in UNSIGNED else np.int64
-        total = np.add.reduce(x, axes, wide, None, keep_dims)
+        total = _add(x, axes, wide, keepdims=keep_dims)
         count = math.prod(x.shape[axis] for axis in axes)
         return divide_toward_zero(total, max(count, 1)).astype(x.dtype)
 
@@ -74,17 +78,17 @@ def _mean(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
 
 
 def _product(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
-    return lambda x, _: np.multiply.reduce(x, axes, x.dtype, None, keep_dims)
+    return lambda x, _: _multiply(x, axes, x.dtype, keepdims=keep_dims)
 
 
 def _maximum(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
     lowest = extremes(dtype)[0]
-    return lambda x, _: np.maximum.reduce(x, axes, None, None, keep_dims, lowest)
+    return lambda x, _: _most(x, axes, keepdims=keep_dims, initial=lowest)
 
 
 def _minimum(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
     highest = extremes(dtype)[1]
-    return lambda x, _: np.minimum.reduce(x, axes, None, None, keep_dims, highest)
+    return lambda x, _: _least(x, axes, keepdims=keep_dims, initial=highest)
 
 
 def _bind(site: Site, reducer: Reducer, dtype: DType, keep_dims: bool) -> Body:

@@ -97,7 +97,12 @@ def top_k(site: Site, *, T: DType, index_type: DType = INT32) -> Body:
 
 @tf_op("Where", "input: T -> index: int64", T=NUMBERS | {"bool"}, fresh=True, shaped_by=None)
 def where(site: Site) -> Body:
-    return lambda x: np.argwhere(x).astype(np.int64, copy=False)
+    def body(x: Tensor) -> Tensor:
+        if not x.ndim:
+            raise ValueError("the condition must have rank 1 or more")
+        return np.argwhere(x).astype(np.int64, copy=False)
+
+    return body
 
 
 def _distinct(x: Tensor, index_type: DType) -> tuple[Tensor, Tensor]:

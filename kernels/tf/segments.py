@@ -78,9 +78,9 @@ def _declare_sorted(name: str, reduce: Body, types: Collection[str]) -> None:
 
 _declare_sorted("SegmentSum", _sum, NUMBERS)
 _declare_sorted("SegmentMean", _mean, NUMBERS)
-_declare_sorted("SegmentProd", lambda *groups: _reduce_runs(np.multiply, *groups, 1), NUMBERS)
-_declare_sorted("SegmentMax", lambda *groups: _reduce_runs(np.maximum, *groups, 0), REALS)
-_declare_sorted("SegmentMin", lambda *groups: _reduce_runs(np.minimum, *groups, 0), REALS)
+_declare_sorted("SegmentProd", functools.partial(_reduce_runs, np.multiply, empty=1), NUMBERS)
+_declare_sorted("SegmentMax", functools.partial(_reduce_runs, np.maximum, empty=0), REALS)
+_declare_sorted("SegmentMin", functools.partial(_reduce_runs, np.minimum, empty=0), REALS)
 
 
 def _declare_unsorted(name: str, ufunc: np.ufunc, types: Collection[str]) -> None:

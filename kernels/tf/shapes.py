@@ -122,7 +122,7 @@ def invert_permutation(site: Site) -> Body:
 
 @tf_op("ReverseV2", "tensor: T, axis: Tidx -> output: T", Tidx=INDICES, work=None)
 def reverse(site: Site) -> Body:
-    return lambda x, axis: np.flip(x, vector(axis, "axis")) if axis.shape != (0,) else x
+    return lambda x, axis: np.flip(x, tuple(vector(axis, "axis"))) if axis.shape != (0,) else x
 
 
 @tf_op(

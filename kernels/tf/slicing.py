@@ -3,14 +3,16 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.support import INDICES, Tensor, check_axis, scalar, staged, vector
 
 
-class Masks(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Masks:
     """StridedSlice's attributes. Bit `i` of each speaks of entry `i` of its three vectors."""
 
     begin: int

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from asyncrt.registry import Site, dtypes
+from asyncrt.registry import Site, dtypes, tensors
 from asyncrt.registry.tf_ops import Body
 
 Tensor: TypeAlias = Any  # a NumPy array or NumPy scalar
@@ -59,10 +59,7 @@ def keeper(site: Site, position: int) -> Callable[[Tensor], Tensor]:
 
 def dtype_of(storage: np.dtype[Any]) -> DType:
     """The dtype that NumPy's `storage` holds. Objects count as strings."""
-    name = "string" if storage.hasobject else storage.name
-    if name not in dtypes.BY_NAME:
-        raise ValueError(f"TensorFlow has no dtype {name}")
-    return dtypes.BY_NAME[name]
+    return tensors.dtype_of(np.empty(0, storage))
 
 
 def boxed(value: object) -> Tensor:

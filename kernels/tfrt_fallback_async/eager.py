@@ -180,6 +180,9 @@ class _TensorFlow:
             if key not in kinds:
                 raise ValueError(f"unknown attribute {key!r}")
             flat += key, self._attribute(kinds[key], value)
+        for declared in self.definition(name).attr:  # Eager mode fills in no default type itself.
+            if declared.name not in attributes and declared.default_value.type:
+                flat += declared.name, declared.default_value.type
 
         def execute(inputs: list[Any]) -> list[Any]:
             context = self._context.context()
@@ -202,7 +205,7 @@ class _TensorFlow:
             return self.api.TensorShape([None if size < 0 else size for size in value])
         if kind == "tensor":
             return self.api.make_tensor_proto(value)
-        if isinstance(value, DType):
+        if isinstance(value, dtypes.DType):
             return value.number
         return value.encode("utf-8", "surrogateescape") if isinstance(value, str) else value
 

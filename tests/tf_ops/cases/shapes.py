@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from asyncrt_kernels.tf.support import INDICES
+from asyncrt_kernels.tf.support import INDICES, NUMBERS
 from tests.tf_ops.cases.reductions import any_axis, renamed
 from tests.tf_ops.harness import case
 
@@ -59,8 +59,9 @@ def expand_dims(t):
 
 @case("Transpose", "ConjugateTranspose")
 def transpose(t):
-    x = t.tensor()
-    t.check(x=x, perm=t.indices(spoiled(t, t.rng.permutation(x.ndim), -1, 0, 9)))
+    x = t.tensor(t.dtype(NUMBERS if t.name == "ConjugateTranspose" else "T"))
+    bad = (0, 9) if t.name == "ConjugateTranspose" else (-1, 0, 9)  # -1 there aborts TensorFlow.
+    t.check(x=x, perm=t.indices(spoiled(t, t.rng.permutation(x.ndim), *bad)))
 
 
 @case("InvertPermutation")
