@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from asyncrt import ProgramError
@@ -21,12 +20,12 @@ Shape: TypeAlias = tuple[int, ...]
 _MAX_RANK = 64  # NumPy's
 
 
-@dataclass(frozen=True, slots=True)
 class _Compact:
     """A tensor that does not store every element. It has an array's `dtype`, `shape` and `size`."""
 
-    shape: Shape
-    values: Array
+    def __init__(self, shape: Shape, values: Array) -> None:
+        self.shape = shape
+        self.values = values
 
     @property
     def dtype(self) -> Any:
@@ -37,12 +36,10 @@ class _Compact:
         return math.prod(self.shape)
 
 
-@dataclass(frozen=True, slots=True)
 class ScalarTensor(_Compact):
     """`values` has rank 0, and stands for every element."""
 
 
-@dataclass(frozen=True, slots=True)
 class CooTensor(_Compact):
     """Zero but for `values`, each at one row of `indices`.
 
@@ -50,8 +47,10 @@ class CooTensor(_Compact):
     TFRT's conversion from a dense tensor reverses the dimensions, and its tests print the result.
     """
 
-    indices: Array
-    grid: Shape
+    def __init__(self, shape: Shape, values: Array, indices: Array, grid: Shape) -> None:
+        super().__init__(shape, values)
+        self.indices = indices
+        self.grid = grid
 
 
 HostTensor: TypeAlias = "NDArray[Any] | ScalarTensor | CooTensor"

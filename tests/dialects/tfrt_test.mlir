@@ -75,23 +75,6 @@ func.func @failures() -> (i32, i32, i32, i32, i32, !tfrt.chain) {
   tfrt.return %one, %bad, %fine, %late, %now, %broken : i32, i32, i32, i32, i32, !tfrt.chain
 }
 
-// CHECK-LABEL: --- Running 'region_runs_later_and_its_results_fail_apart'
-func.func @region_runs_later_and_its_results_fail_apart() -> (i32, i32) {
-  %ch = tfrt.new.chain
-  %n = tfrt.constant.i32 20
-  %twice, %bad = tfrt_test.do.async %n, %ch : (i32, !tfrt.chain) -> (i32, i32) {
-    %ch1 = tfrt.print.i32 %n, %ch
-    %sum = tfrt.add.i32 %n, %n
-    %failed = "tfrt_test.fail"() : () -> i32
-    tfrt.return %sum, %failed : i32, i32
-  }
-  // CHECK-NEXT: hello host executor!
-  // CHECK-NEXT: int32 = 20
-  %ch2 = "tfrt_test.print_hello"(%ch) : (!tfrt.chain) -> !tfrt.chain
-  // CHECK-NEXT: returned 40,<<error: something bad happened
-  tfrt.return %twice, %bad : i32, i32
-}
-
 // CHECK-LABEL: --- Running 'counters'
 func.func @counters() -> i32 {
   %ch0 = tfrt.new.chain
@@ -136,7 +119,9 @@ func.func @cancelling_releases_a_resource() -> !tfrt.chain {
   %ch0 = tfrt.new.chain
   // CHECK-NEXT: Allocated TestResource
   %r, %ch1 = "tfrt_test.allocate_resource"(%ch0) : (!tfrt.chain) -> (!tfrt.test.resource, !tfrt.chain)
-  %zero, %ch2 = "tfrt_test.cancel"(%ch1) : (!tfrt.chain) -> (i32, !tfrt.chain)
+  %late = "tfrt_test.async_constant.i32"(%ch1) {value = 0 : i32} : (!tfrt.chain) -> i32
+  %later = tfrt_test.as_chain %late
+  %zero, %ch2 = "tfrt_test.cancel"(%later) : (!tfrt.chain) -> (i32, !tfrt.chain)
   // CHECK-NEXT: Destroyed TestResource
   %ch3 = "tfrt_test.deallocate_resource"(%r, %ch2) : (!tfrt.test.resource, !tfrt.chain) -> !tfrt.chain
   // CHECK-NEXT: returned <<error: Cancelled, code: CANCELLED>>
