@@ -129,7 +129,7 @@ def recover(site: Site) -> Suspend:
     def run(control: Control, value: Any, default: Any) -> Sequence[Any]:
         return [value if _absorb(control, value, kinds) is None else default]
 
-    return Suspend(run, catches=True)
+    return Suspend(run, catches=True, passes=(0,))
 
 
 @_declare("py.repair", "(!tfrt.chain, !tfrt.chain) -> !tfrt.chain", attributes={"on": "any"})
@@ -143,7 +143,7 @@ def repair(site: Site) -> Suspend:
             return [before]
         return [after if _absorb(control, after, kinds) is None else before]
 
-    return Suspend(run, catches=True)
+    return Suspend(run, catches=True, passes=(1,))
 
 
 def _region(site: Site) -> tuple[Callee, int]:
@@ -170,7 +170,7 @@ def handle(site: Site) -> Suspend:
             return operands[: chains + 1]
         return control.start(region, [*operands[:chains], error, *operands[chains + 1 :]])
 
-    return Suspend(run, catches=True)
+    return Suspend(run, catches=True, passes=tuple(range(chains + 1)))
 
 
 class _Gathering:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from asyncrt.compiler.plan import Placement, Plan, Step
+from asyncrt.ir.types import SCALAR_TYPES
 from asyncrt.registry import Branch, Suspend
 
 # Compiled code runs this much between two readings of the clock. The number of steps also bounds
@@ -23,12 +24,19 @@ def is_launched(step: Step) -> bool:
     return step.placement in _LAUNCHED or step.compute.policy is not None
 
 
+def runs_in_task(step: Step) -> bool:
+    """Whether the step is a local kernel that is async, or has options that a task applies."""
+    if step.placement in (Placement.CONTROL, Placement.DEVICE):
+        return False
+    return step.placement is Placement.TASK or step.compute.policy is not None
+
+
 def inline_weight(step: Step) -> int | None:
     """Return the cost of a step that compiled code can hold, and None for a suspension point."""
     if step.placement is Placement.CONTROL:
         if isinstance(step.binding, Branch) and all(callee.flat for callee in step.callees):
             return 1 + max(callee.weight for callee in step.callees)
-        return None
+        return 1 if isinstance(step.binding, Suspend) and step.binding.passes else None
     if is_launched(step):
         return None
     return _ADAPTIVE_WEIGHT if step.gauge else step.cost or 1
@@ -45,6 +53,8 @@ def analyse(plan: Plan) -> None:
         plan.steps[:] = _launches_first(plan.steps)
         _mark_yields(plan.steps)
     _find_readers(plan)
+    if len(plan.steps) > MAX_STEPS:
+        plan.steps[:] = _depth_first(plan)
     _find_reach(plan)
     # Every frame starts from a copy of the constants, so drop those that were only folded.
     read = {register for step in plan.steps for register in step.op.operands}
@@ -106,6 +116,34 @@ def _find_readers(plan: Plan) -> None:
             successors = {reader[r] for r in results if r in reader}
             if len(successors) == 1:
                 step.successor = successors.pop()
+
+
+def _depth_first(plan: Plan) -> list[Step]:
+    """Move each step with one reader up against it, so that fewer values cross between blocks.
+
+    A step stays if it has an effect, or if moving it would keep a large operand alive for longer.
+    """
+    types = plan.function.register_types
+    movable = set(range(len(plan.argument_types)))
+    before: dict[Step, list[Step]] = {}
+    stack = []
+    for step in plan.steps:
+        after = step.successor
+        if (
+            after is not None
+            and step.placement is after.placement is Placement.INLINE
+            and not (step.effect or is_launched(step) or is_launched(after))
+            and all(r in movable or types[r] in SCALAR_TYPES for r in step.inputs)
+        ):
+            movable.update(step.op.results)
+            before.setdefault(after, []).append(step)
+        else:
+            stack.append(step)
+    order = []
+    while stack:  # Last step first.
+        order.append(stack.pop())
+        stack += before.get(order[-1], ())
+    return order[::-1]
 
 
 def _find_reach(plan: Plan) -> None:

@@ -1,11 +1,13 @@
 """Compiles a plan a little at a time, so that the event loop can run in between."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from asyncrt.compiler.generate import generate_block, generate_call
+from asyncrt.compiler.generate import generate_block, generate_call, generate_segment
 from asyncrt.compiler.partition import partition
-from asyncrt.compiler.plan import Block, Plan, Step
+from asyncrt.compiler.plan import Block, Plan, Step, Wiring
+from asyncrt.compiler.wiring import Segment, segments_of
+from asyncrt.registry import Branch
 
 
 class Compilation:
@@ -26,7 +28,12 @@ class Compilation:
 
 
 def _compile(plan: Plan) -> Iterator[bool]:
-    yield from _compile_call(plan) if plan.flat else _compile_blocks(plan)
+    if plan.flat:
+        yield from _compile_call(plan)
+    elif segments := segments_of(plan):
+        yield from _compile_wiring(plan, segments)
+    else:
+        yield from _compile_blocks(plan)
     plan.compilation = None
 
 
@@ -35,12 +42,26 @@ def _compile_blocks(plan: Plan) -> Iterator[bool]:
     for node in partition(plan):
         if isinstance(node, Block):
             yield from _compile_callees(node.steps)
-            node.run = generate_block(plan, node)
+            node.run = generate_block(plan, node.steps)
         if node is not None:
             schedule.append(node)
         if not isinstance(node, Step):
             yield True
     plan.schedule = schedule
+
+
+def _compile_wiring(plan: Plan, segments: list[Segment]) -> Iterator[bool]:
+    yield from _compile_callees(plan.steps)
+    compiled: dict[Segment, Callable[..., None]] = {}
+    for segment in reversed(segments):
+        compiled[segment] = generate_segment(plan, segment, compiled)
+        yield True
+    plan.wiring = Wiring(
+        compiled[segments[0]],
+        {segment.task: compiled[segment] for segment in segments if segment.task},
+        [segment.waits for segment in segments],
+        [segment.steps for segment in segments],
+    )
 
 
 def _compile_call(plan: Plan) -> Iterator[bool]:
@@ -51,7 +72,7 @@ def _compile_call(plan: Plan) -> Iterator[bool]:
 
 def _compile_callees(steps: list[Step]) -> Iterator[bool]:
     for step in steps:
-        for callee in step.callees:
+        for callee in step.callees if isinstance(step.binding, Branch) else ():
             if callee.call is None:
                 yield from _compile_call(callee)
                 yield True

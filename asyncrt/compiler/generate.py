@@ -1,239 +1,93 @@
-"""Turns inline steps into Python source, and that into a function.
+"""The three forms of compiled code: a whole flat function, a block, and a segment."""
 
-The source holds only names that this module makes up. Kernels and constants are bound to them by
-reference, so no text of a program is ever compiled. There is no error handling in it either: after
-an exception, `Listing` tells the runtime which step each line belongs to and what the locals mean.
-"""
-
-import itertools
-import os
-import sys
-import weakref
 from collections import Counter
-from collections.abc import Callable, Iterable
-from time import perf_counter
-from types import FunctionType
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from asyncrt import ir
-from asyncrt.compiler.overrun import Probes, allowance
-from asyncrt.compiler.plan import Block, Plan, Step
-from asyncrt.registry import Branch, Compute, Template, total_size
-from asyncrt.values.chain import CHAIN
-
-LISTING = "__listing__"  # the global of a generated function that holds its Listing
-_DUMP_VARIABLE = "ASYNCRT_DUMP_CODE"
-_SCALARS = {"i1", "f32", "f64"} | {
-    f"{sign}i{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
-_serial = itertools.count()
-
-
-class Line(NamedTuple):
-    step: int  # its index
-    repeatable: bool  # nothing has happened yet if this line raises, so the step may run again
-
-
-class Listing(NamedTuple):
-    owner: weakref.ref[Plan]  # It holds the code, and a cycle would keep a model's weights alive.
-    steps: list[Step]
-    lines: dict[int, Line]
-    registers: dict[str, int]  # by the name of the local
-    unwrapped: dict[int, Callable[[int], int]]  # the registers whose locals still need wrapping
-
-    @property
-    def plan(self) -> Plan:
-        plan = self.owner()
-        assert plan is not None
-        return plan
+from asyncrt.compiler.analysis import runs_in_task
+from asyncrt.compiler.plan import Plan, Step
+from asyncrt.compiler.wiring import Segment
+from asyncrt.compiler.writer import Writer
 
 
 def generate_call(plan: Plan) -> Callable[..., tuple[Any, ...]]:
     """Compile a flat plan to `call(scheduler, *arguments)`, which returns the results."""
-    writer = _Writer(plan, plan.steps, kept=set(plan.returned))
-    parameters = [writer.local(register) for register in range(len(plan.argument_types))]
+    arguments = range(len(plan.argument_types))
+    writer = Writer(plan, plan.steps, arguments, kept=set(plan.returned))
     writer.write_steps()
     writer.write(f"return ({''.join(writer.value(r) + ', ' for r in plan.function.returns)})")
-    return writer.build(["turn", *parameters])
+    return writer.build(["turn", *map(writer.local, arguments)])
 
 
-def generate_block(plan: Plan, block: Block) -> Callable[..., None]:
-    """Compile a block to `run(scheduler, frame)`, which reads and fills the frame's registers."""
-    reads = Counter(register for step in block.steps for register in step.inputs)
-    outputs = [
-        register
-        for step in block.steps
-        for register in step.op.results
-        if register in plan.returned or reads[register] < plan.readers.get(register, 0)
-    ]
-    writer = _Writer(plan, block.steps, kept=set(outputs))
-    if block.inputs:
-        writer.write("registers = frame.registers")
-    for register in block.inputs:
-        if reads[register] == plan.readers[register]:
-            writer.write(f"{writer.local(register)} = registers.pop({register})")
-        else:
-            writer.write(f"{writer.local(register)} = frame.take({register}, {reads[register]})")
-    writer.write_steps()
-    for register in outputs:
-        if reads[register] and reads[register] < plan.readers[register]:
-            writer.write(f"frame.unread[{register}] = {plan.readers[register] - reads[register]}")
-        stored = reads[register] < plan.readers.get(register, 0)
+def generate_block(plan: Plan, steps: list[Step]) -> Callable[..., None]:
+    """Compile steps to `run(scheduler, frame)`, which reads and fills the frame's registers."""
+    part = _Part(plan, steps, ())
+    part.write_steps()
+    if part.stored:
+        part.writer.write(f"if frame.parked: frame.wake({part.writer.bind('stored', part.stored)})")
+    return part.writer.build(["turn", "frame"])
+
+
+def generate_segment(
+    plan: Plan, segment: Segment, compiled: dict[Segment, Callable[..., None]]
+) -> Callable[..., None]:
+    """Compile a segment as `Wiring` describes. `compiled` holds the joins that wait for it."""
+    task = segment.task
+    arguments = range(len(plan.argument_types) if segment.index == 0 else 0)
+    part = _Part(plan, segment.steps, arguments if task is None else task.op.results)
+    writer = part.writer
+    parameters = [*map(writer.local, arguments)] if task is None else ["box"]
+    if task is not None:
+        targets = ", ".join(map(writer.local, task.values))
+        writer.write(f"{targets} = box.pop()" if targets else "box.pop()")
+        writer.delete(part.unused(task.values))
+    if task is not None or segment.joins:
+        writer.write("waits = frame.waits")
+    if task is not None:
+        writer.write(f"waits[{segment.index}] = 0")
+    part.write_steps()
+    if segment.joins:
+        writer.delete(part.outputs)
+    for join in segment.joins:
+        writer.write(f"waits[{join.index}] -= 1")
         writer.write(
-            f"frame.{'deliver' if stored else 'emit'}({register}, {writer.value(register)})"
+            f"if not waits[{join.index}]: {writer.bind('join', compiled[join])}(turn, frame)"
         )
-    return writer.build(["turn", "frame"])
+    return writer.build(["turn", "frame", *parameters])
 
 
-class _Writer:
-    def __init__(self, plan: Plan, steps: list[Step], kept: set[int]) -> None:
+class _Part:
+    """Some of a plan's steps, with the traffic between their locals and the frame's registers."""
+
+    def __init__(self, plan: Plan, steps: list[Step], given: Sequence[int]) -> None:
         self._plan = plan
-        self._types = plan.function.register_types
-        self._steps = steps
-        self._kept = kept  # the registers that are needed after the last step
-        self._source: list[str] = []
-        self._listing = Listing(weakref.ref(plan), steps, {}, {}, {})
-        self._namespace: dict[str, Any] = {LISTING: self._listing}
-        self._names: dict[int, str] = {}  # by the id of a bound object
-        self._runners: set[str] = set()
-        self._watched: dict[str, Step] = {}
-        self._users: dict[int, list[Step]] = {}
-        for step in steps:
-            for register in step.inputs:
-                self._users.setdefault(register, []).append(step)
+        self._reads = reads = Counter(register for step in steps for register in step.inputs)
+        made = [*given, *(r for step in steps if not runs_in_task(step) for r in step.op.results)]
+        self._inputs = reads.keys() - made
+        self.stored = tuple(r for r in made if reads[r] < plan.readers.get(r, 0))
+        self.outputs = dict.fromkeys([*self.stored, *(r for r in made if r in plan.returned)])
+        self.writer = Writer(plan, steps, given, kept=set(self.outputs))
 
-    def write(self, text: str, line: Line | None = None) -> None:
-        self._source.append(f"    {text}")
-        if line is not None:
-            self._listing.lines[len(self._source) + 1] = line
-
-    def bind(self, prefix: str, value: object) -> str:
-        name = self._names.setdefault(id(value), f"{prefix}{len(self._names)}")
-        self._namespace[name] = value
-        return name
-
-    def local(self, register: int) -> str:
-        self._listing.registers[f"v{register}"] = register
-        return f"v{register}"
-
-    def value(self, register: int) -> str:
-        if register in self._plan.constants:
-            return self.bind("constant", self._plan.constants[register])
-        if self._types[register] == ir.CHAIN_TYPE:
-            return self.bind("chain", CHAIN)
-        return self.local(register)
+    def unused(self, registers: Sequence[int]) -> list[int]:
+        return [r for r in registers if r not in self._reads and r not in self.outputs]
 
     def write_steps(self) -> None:
-        timed = any(step.watch for step in self._steps)
-        if timed:
-            self.write(f"started = {self.bind('clock', perf_counter)}()")
-        for index, step in enumerate(self._steps):
-            if isinstance(step.binding, Branch):
-                self._write_branch(index, step, step.binding)
-            elif step.compute.template is not None and len(step.values) == 1:
-                self._write_template(index, step, step.compute.template)
-            else:
-                self._write_call(index, step, step.compute)
-            self._write_deletions(step)
-        if timed:
-            limit = allowance(sum(step.cost or 0 for step in self._steps))
-            self.write(f"seconds = {self.bind('clock', perf_counter)}() - started")
-            self.write(f"if seconds > {limit:.4f}: probes.overran(seconds)")
-
-    def _write_branch(self, index: int, step: Step, branch: Branch) -> None:
-        arguments = [self.value(register) for register in step.arguments]
-        calls = tuple(callee.call for callee in step.callees)
-        if branch.select is None:
-            callee = self.bind("function", calls[0])
-        else:
-            choice = f"{self.bind('select', branch.select)}({arguments.pop(0)})"
-            self.write(f"callee = {self.bind('functions', calls)}[{choice}]", Line(index, True))
-            callee = "callee"
-        targets = "".join(f"{self.local(register)}, " for register in step.values)
-        call = f"{callee}({', '.join(['turn', *arguments])})"
-        self.write(f"{targets}= {call}" if targets else call, Line(index, False))
-
-    def _write_template(self, index: int, step: Step, template: Template) -> None:
-        (register,) = step.values
-        target = self.local(register)
-        helpers = {key: self.bind("helper", value) for key, value in template.helpers.items()}
-        expression = template.expression.format(*map(self.value, step.arguments), **helpers)
-        self.write(f"{target} = {expression}", Line(index, True))
-        if template.wrap is None:
-            return
-        users = self._users.get(register, [])
-        if template.modular and register not in self._kept and _wrap_later(users, template):
-            self._listing.unwrapped[register] = template.wrap
-            return
-        low = -template.safe if template.signed else 0
-        wrap = f"{target} = {self.bind('wrap', template.wrap)}({target})"
-        self.write(f"if {target} > {template.safe} or {target} < {low}: {wrap}", Line(index, True))
-
-    def _write_call(self, index: int, step: Step, compute: Compute) -> None:
-        operands = [self.value(register) for register in step.arguments]
-        if step.watch is not None:
-            parts = [self.bind("kernel", step.body), *operands]
-            self._watched[parts[0]] = step
-        else:
-            parts = [self.bind("kernel", compute.body), *operands]
-            if compute.context is not None:
-                parts.insert(0, self._runner(compute))
-        call = f"{parts[0]}({', '.join(parts[1:])})"
-        if step.gauge is not None:
-            gauge = self.bind("gauge", step.gauge)
-            self.write(f"work = {self._work(step, compute)}", Line(index, True))
-            call += f" if work <= {gauge}.quick else {gauge}.run(turn, work, {', '.join(parts)})"
-        targets = ", ".join(map(self.local, step.values))
-        self.write(f"{targets} = {call}" if targets else call, Line(index, False))
-
-    def _runner(self, compute: Compute) -> str:
-        """Name the `run` method of this call's copy of a kernel's context."""
-        context = self.bind("context", compute.context)
-        if context not in self._runners:
-            self._runners.add(context)
-            self.write(f"in_{context} = {context}.copy().run")
-        return f"in_{context}"
-
-    def _work(self, step: Step, compute: Compute) -> str:
-        operands = [self.value(register) for register in step.arguments]
-        if compute.work is total_size and 0 < len(operands) <= 8:
-            return " + ".join(f"{operand}.size" for operand in operands)
-        return f"{self.bind('work', compute.work)}({', '.join(operands)})"
-
-    def _write_deletions(self, step: Step) -> None:
-        ended = [register for register in step.inputs if self._users[register][-1] is step]
-        ended += [register for register in step.values if register not in self._users]
-        dead = [
-            self.local(register)
-            for register in ended
-            if register not in self._kept
-            and self._types[register] not in _SCALARS
-            and self._types[register] != ir.CHAIN_TYPE
-        ]
-        if dead:
-            self.write(f"del {', '.join(dead)}")
-
-    def build(self, parameters: list[str]) -> Callable[..., Any]:
-        name = f"compiled_{next(_serial)}"
-        source = "\n".join([f"def {name}({', '.join(parameters)}):", *self._source, ""])
-        if os.environ.get(_DUMP_VARIABLE, "") not in ("", "0"):
-            self._dump(source)
-        module = compile(source, "<asyncrt>", "exec")
-        if self._watched:
-            self._namespace["probes"] = Probes(self._namespace, self._watched)
-        return FunctionType(module.co_consts[0], self._namespace)
-
-    def _dump(self, source: str) -> None:
-        lines = [f"# {self._plan.name or 'a region'!a}", *source.splitlines()]
-        for number, line in self._listing.lines.items():
-            lines[number] += f"  # {self._steps[line.step].label!a}"
-        print("\n".join(lines), end="\n\n", file=sys.stderr)
-
-
-def _wrap_later(users: Iterable[Step], template: Template) -> bool:
-    """Whether every user gives the same answer for a value that is not wrapped yet."""
-    for user in users:
-        other = user.binding.template if isinstance(user.binding, Compute) else None
-        if other is None or not other.modular or other.wrap != template.wrap:
-            return False
-    return True
+        writer, reads, readers = self.writer, self._reads, self._plan.readers
+        if self._inputs or self.stored:
+            writer.write("registers = frame.registers")
+        for register in sorted(self._inputs):
+            alone = reads[register] == readers[register]
+            read = (
+                f"registers.pop({register})"
+                if alone
+                else f"frame.take({register}, {reads[register]})"
+            )
+            writer.write(f"{writer.local(register)} = {read}")
+        writer.write_steps()
+        for register in self.stored:
+            writer.write(f"registers[{register}] = {writer.value(register)}")
+            if reads[register]:
+                writer.write(f"frame.unread[{register}] = {readers[register] - reads[register]}")
+        for register in self.outputs:
+            if register in self._plan.returned:
+                writer.write(f"frame.emit({register}, {writer.value(register)})")

@@ -11,39 +11,39 @@ from collections.abc import Iterator
 from asyncrt.compiler.analysis import MAX_STEPS, MAX_WEIGHT, inline_weight
 from asyncrt.compiler.plan import Block, Placement, Plan, Step
 
-_ENTRY = 0  # the group that waits for nothing
+ENTRY = 0  # the group that waits for nothing
 _MAX_PARENTS = 8  # looking further would make wide joins quadratic
 _STEPS_PER_PAUSE = 128
 
 
-class _Groups:
+class Groups:
     """Numbers each suspension point, and each set of them that some step waits on."""
 
     def __init__(self) -> None:
         self.of_register: dict[int, int] = {}
-        self._parents: list[frozenset[int]] = [frozenset()]  # what a group is known to come after
+        self.parents: list[frozenset[int]] = [frozenset()]  # what a group is known to come after
         self._joins: dict[frozenset[int], int] = {}
 
     def waited_on(self, step: Step) -> int:
-        groups = {self.of_register.get(register, _ENTRY) for register in step.inputs} - {_ENTRY}
+        groups = {self.of_register.get(register, ENTRY) for register in step.inputs} - {ENTRY}
         if len(groups) > 1:
-            parents = [self._parents[group] for group in groups]
+            parents = [self.parents[group] for group in groups]
             groups = groups.difference(*[p for p in parents if len(p) <= _MAX_PARENTS])
         if len(groups) <= 1:
-            return groups.pop() if groups else _ENTRY
+            return groups.pop() if groups else ENTRY
         key = frozenset(groups)
         if key not in self._joins:
             self._joins[key] = self.after(key)
         return self._joins[key]
 
     def after(self, parents: frozenset[int]) -> int:
-        self._parents.append(parents)
-        return len(self._parents) - 1
+        self.parents.append(parents)
+        return len(self.parents) - 1
 
 
 def partition(plan: Plan) -> Iterator[Step | Block | None]:
     """Yield the schedule of `plan`, and now and then None, where a caller may pause."""
-    groups = _Groups()
+    groups = Groups()
     filling: dict[int, list[Step]] = {}  # the open block of each group
     weights: dict[int, int] = {}
     home: dict[int, list[Step]] = {}  # the block that defines each register
@@ -58,7 +58,7 @@ def partition(plan: Plan) -> Iterator[Step | Block | None]:
         group = groups.waited_on(step)
         weight = inline_weight(step)
         for register in step.inputs:
-            source = groups.of_register.get(register, _ENTRY)
+            source = groups.of_register.get(register, ENTRY)
             is_open = register in home and filling.get(source) is home[register]
             if is_open and (weight is None or source != group):
                 yield close(source)

@@ -30,6 +30,7 @@ def place(step: Step, compute: Compute, declared_cost: int, threshold: float) ->
         cost = declared_cost if compute.cost is None else compute.cost
     step.cost = cost
     step.device = _device(step.op, compute)
+    step.guarded = bool(step.device) or compute.policy is not None
     if step.device:
         step.placement = Placement.DEVICE
     elif inspect.iscoroutinefunction(compute.body):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from asyncrt import ir
 from asyncrt.registry import Binding, Compute, Kernel
@@ -43,6 +43,7 @@ class Step:
         "effect",
         "frees",
         "gauge",
+        "guarded",
         "inputs",
         "kernel",
         "label",
@@ -66,6 +67,7 @@ class Step:
         self.cost: int | None = 1
         self.device = ""
         self.effect = False
+        self.guarded = False  # it has options or a device, so its body is not simply called
         self.gauge: Gauge | None = None
         self.watch: OverrunWatch | None = None
         self.callees: tuple[Plan, ...] = ()
@@ -101,6 +103,15 @@ class Block:
         self.steps = steps
 
 
+class Wiring(NamedTuple):
+    """The compiled segments of a plan. Each takes the scheduler and the frame first."""
+
+    entry: Callable[..., None]  # and the arguments
+    arrivals: dict[Step, Callable[..., None]]  # and a list that holds the task's outcome
+    waits: list[int]  # how many events each segment waits for
+    steps: list[list[Step]]  # of each segment
+
+
 class Plan:
     """A function or region. The linker fills it in, and compiling replaces its schedule."""
 
@@ -122,5 +133,6 @@ class Plan:
         # Short, and inline throughout, callees included: it can be one plain Python call.
         self.flat = False
         self.call: Callable[..., tuple[Any, ...]] | None = None  # (scheduler, *arguments)
+        self.wiring: Wiring | None = None
         self.cold_calls = 0  # how many more calls to interpret before compiling
         self.compilation: Compilation | None = None  # None once compiled, or if it never will be

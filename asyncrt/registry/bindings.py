@@ -186,6 +186,8 @@ class Suspend(NamedTuple):
     body: Callable[..., Suspension | Sequence[Any]]
     catches: bool = False  # an operand that is an error arrives as a failed `AsyncValue`
     propagates: bool = False  # an error from a started function is sure to fail every result
+    # The operands that are its results if none is an error. Compiled code then skips the body.
+    passes: tuple[int, ...] = ()
 
 
 Binding: TypeAlias = Constant | Compute | Branch | Loop | Suspend

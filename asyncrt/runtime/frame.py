@@ -5,11 +5,14 @@ parks on its missing registers, and becomes work when the last of them arrives. 
 not in `registers` is unresolved; it leaves again when its last reader has taken it.
 
 A compiled block is dispatched like a step. Whenever it cannot run as a whole, because an input is
-an error or is unexpectedly late, its steps are walked instead. So the rules are written only here.
+an error or is unexpectedly late, its steps are walked instead. Compiled segments (see
+`compiler.wiring`) need no dispatching at all, until the first error. So the rules are written
+only here.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import Any
@@ -23,6 +26,7 @@ from asyncrt.runtime.launch import launch
 from asyncrt.runtime.loops import Looping
 from asyncrt.runtime.request import Request, Sink
 from asyncrt.runtime.suspension import Suspension
+from asyncrt.runtime.task_run import TaskRun
 from asyncrt.runtime.thread_run import Ahead, Timing
 from asyncrt.values import limits
 from asyncrt.values.chain import CHAIN
@@ -47,6 +51,7 @@ class Frame:
         "request",
         "sink",
         "unread",
+        "waits",
     )
     compiled = True  # whether it runs compiled code, where there is some
 
@@ -63,6 +68,7 @@ class Frame:
         self.parked: dict[int, list[list[Any]]] = {}  # of [inputs missing, step or block]
         self.marked = False  # a register has held a Failure or an Ahead
         self.irregular = False  # a value is late that the compiler took to be on time
+        self.waits: list[int] | None = None  # of each segment, while the plan's wiring runs it
         for register in plan.constant_results:
             self.emit(register, plan.constants[register])
 
@@ -97,6 +103,14 @@ class Frame:
                     sink.deliver(port, value)
             return
         frame = cls(request, plan, sink, ports, depth)
+        if plan.wiring is not None and usual and cls.compiled and not request.lane.deterministic:
+            frame.waits = plan.wiring.waits.copy()
+            scheduler = request.scheduler
+            failure = scheduler.invoke((plan.wiring.entry, (scheduler, frame, *arguments)))
+            arguments.clear()
+            if failure is not None:
+                hand_over(frame, failure)
+            return
         frame.irregular = not usual
         request.work.append((frame.walk, iter(plan.schedule if cls.compiled else plan.steps), None))
         for register, value in enumerate(arguments):
@@ -169,6 +183,7 @@ class Frame:
     def unpack(self, steps: Sequence[Step]) -> None:
         """Interpret the steps of a block. Any of them may now turn out late."""
         work = self.request.work
+        self._unwire()
         if not self.irregular:
             self.irregular = True
             for entries in reversed(self.parked.values()):
@@ -178,10 +193,32 @@ class Frame:
                         work.append((self.dispatch, entry[1], None))
         work.append((self.walk, iter(steps), None))
 
+    def spawn(self, step: Step, arguments: list[Any]) -> None:
+        TaskRun(self, step, arguments)
+
+    def task_ended(self, run: TaskRun, box: list[Any]) -> None:
+        """Carry on from the outcome in `box`, and empty that."""
+        if self.waits is None or type(box[0]) is Failure:
+            self._unwire()
+            self.finish(run.step, box.pop(), (run.started, perf_counter(), ""))
+            return
+        scheduler = self.request.scheduler
+        arrival = self.plan.wiring.arrivals[run.step]  # type: ignore[union-attr]
+        failure = scheduler.invoke((arrival, (scheduler, self, box)))
+        if failure is not None:
+            hand_over(self, failure)
+
+    def _unwire(self) -> None:
+        """Interpret the segments that have not started."""
+        waits, self.waits = self.waits, None
+        if waits is not None and self.plan.wiring is not None:
+            segments = itertools.compress(self.plan.wiring.steps, waits)
+            self.request.work.append((self.walk, itertools.chain.from_iterable(segments), None))
+
     def start(self, step: Step, arguments: list[Any]) -> None:
         """Run or launch a step whose operands are all values."""
         placement = step.placement
-        if placement is Placement.INLINE and step.compute.policy is None:
+        if placement is Placement.INLINE and not step.guarded:
             self.run_inline(step, arguments)
         elif placement is Placement.CONTROL:
             self._start_control(step, arguments)
@@ -271,12 +308,17 @@ class Frame:
             if type(value) is Failure:
                 self.marked = True
             if register in self.parked:
-                for entry in reversed(self.parked.pop(register)):
-                    entry[0] -= 1
-                    if entry[0] == 0:
-                        self.request.work.append((self.dispatch, entry[1], None))
+                self.wake((register,))
         if register in plan.returned:
             self.emit(register, value)
+
+    def wake(self, registers: Sequence[int]) -> None:
+        """Count `registers` as arrived for the steps that are parked on them."""
+        for register in registers:
+            for entry in reversed(self.parked.pop(register, ())):
+                entry[0] -= 1
+                if entry[0] == 0:
+                    self.request.work.append((self.dispatch, entry[1], None))
 
     def receive(self, register: int, value: Any) -> None:
         """As `deliver`, for a value from a loop or from outside, which may be late or an error."""

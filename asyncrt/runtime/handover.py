@@ -11,8 +11,9 @@ from collections import Counter
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any
 
+from asyncrt.compiler.analysis import runs_in_task
 from asyncrt.compiler.gauge import NotInline
-from asyncrt.compiler.generate import LISTING, Listing
+from asyncrt.compiler.writer import LISTING, Listing
 from asyncrt.ir import CHAIN_TYPE
 from asyncrt.runtime.failures import Failure, raise_if_exiting
 from asyncrt.values.chain import CHAIN
@@ -28,8 +29,10 @@ def hand_over(frame: Frame, failure: Failure) -> None:
     while traceback is not None:
         listing: Listing = traceback.tb_frame.f_globals[LISTING]
         line = listing.lines.get(traceback.tb_lineno)
-        if line is None:
-            break
+        if line is None:  # Between steps, a segment calls the joins that wait for it.
+            traceback.tb_frame.clear()
+            traceback = _compiled(traceback.tb_next)
+            continue
         step = listing.steps[line.step]
         inner = _compiled(traceback.tb_next) if step.callees else None
         again = line.repeatable or (inner is None and isinstance(failure.error, NotInline))
@@ -74,17 +77,14 @@ def _restore(
     first_left = index if again else index + 1
     frame.unpack(steps[first_left:])
     done = Counter(register for step in steps[:first_left] for register in step.inputs)
-    made = [register for step in steps[:index] for register in step.op.results]
-    if plan.flat:
-        made += range(len(plan.argument_types))
-    else:
-        inside = {register for step in steps for register in step.op.results}
-        left = Counter(register for step in steps[first_left:] for register in step.inputs)
-        for register in left.keys() - inside:  # The block took these for all its steps at once.
-            outside = frame.unread[register] if register in frame.registers else 0
-            frame.unread[register] = outside + left[register]
-            frame.registers[register] = values[register]
-    for register in made:
+    inside = {*listing.given, *(register for step in steps for register in step.op.results)}
+    left = Counter(register for step in steps[first_left:] for register in step.inputs)
+    for register in left.keys() - inside:  # The code took these for all its steps at once.
+        outside = frame.unread[register] if register in frame.registers else 0
+        frame.unread[register] = outside + left[register]
+        frame.registers[register] = values[register]
+    made = [r for step in steps[:index] if not runs_in_task(step) for r in step.op.results]
+    for register in (*listing.given, *made):
         unread = plan.readers.get(register, 0) - done[register]
         if unread or register in plan.returned:
             is_chain = plan.function.register_types[register] == CHAIN_TYPE

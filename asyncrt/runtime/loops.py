@@ -109,7 +109,7 @@ class Looping:
         self._state = []
         condition = self._condition
         try:
-            while condition and perf_counter() <= scheduler.deadline:
+            while condition:
                 if self._counted:
                     for _ in range(min(condition, between_clocks)):
                         state = call(scheduler, *state)
@@ -120,6 +120,8 @@ class Looping:
                         if condition is not True:
                             self._state = list(state)
                             return  # `iterate` tests any other value, with its errors.
+                if perf_counter() > scheduler.deadline:
+                    break
         finally:
             self._condition = condition
         self._state = list(state)

@@ -58,6 +58,7 @@ class Request:
         "scheduled",
         "scheduler",
         "stopped",
+        "waiter",
         "work",
     )
 
@@ -74,17 +75,20 @@ class Request:
         self.ended = False
         self.error: BaseException | None = None
         self.observation: Observation | None = None
+        self.waiter: asyncio.Future[None] | None = None  # where a caller awaits the end
         self._slices = 0
 
     def advance(self) -> None:
         """Run ready work until there is none or the slice is spent."""
         work, scheduler = self.work, self.scheduler
+        # A caller hears of its cancellation a turn later, and no kernel may start in between.
+        if self.waiter is not None and self.waiter.cancelled():
+            self.cancel()
         try:
             while work and not self.stopped:
                 function, first, second = work.pop()
                 function(first, second)
-                del first, second
-                if perf_counter() > scheduler.deadline:
+                if work and perf_counter() > scheduler.deadline:
                     break
         except Exception as error:  # MemoryError, say: the caller must not be left waiting.
             self.stop(Failure(error))
@@ -97,7 +101,8 @@ class Request:
             self._slices += not self.lane.deterministic
         else:
             self._slices = 0
-            self._end_if_idle()
+            if not self.pending:
+                self._end_if_idle()
 
     def resume(self, function: Callable[[Any, Any], None], first: Any, second: Any) -> None:
         """Add work from outside `advance`."""
@@ -117,7 +122,8 @@ class Request:
         if work is None or self.stopped:
             self._end_if_idle()
         else:
-            self.resume(*work)
+            self.work.append(work)
+            self.scheduler.submit(self)
 
     def watch(self, value: AsyncValue[Any], then: Callable[[Any, Any], None], key: Any) -> None:
         """Run `then(key, value)` as work once `value` has resolved."""
@@ -170,13 +176,12 @@ class Request:
 class AwaitedRequest(Request):
     """For `await fn(...)`: it stops as soon as an error is sure to reach a result."""
 
-    __slots__ = ("failure", "results", "waiter")
+    __slots__ = ("failure", "results")
 
     def __init__(self, lane: Lane, name: str, context: Context, count: int) -> None:
         super().__init__(lane, name, context)
         self.results: list[Any] = [None] * count
         self.failure: Failure | None = None
-        self.waiter: asyncio.Future[None] | None = None
 
     async def wait(self) -> None:
         """Wait for the end. If cancelled meanwhile, cancel the request and wait for its tasks."""
@@ -192,12 +197,6 @@ class AwaitedRequest(Request):
                 self.waiter = self.scheduler.loop.create_future()
                 await self.waiter
             raise
-
-    def advance(self) -> None:
-        # The caller hears of its cancellation a turn later, and no kernel may start in between.
-        if self.waiter is not None and self.waiter.cancelled():
-            self.cancel()
-        super().advance()
 
     def check(self, sink: Sink, ports: Iterable[int], failure: Failure) -> None:
         outer: Sink | None = sink

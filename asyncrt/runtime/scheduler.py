@@ -4,6 +4,9 @@ Inline work gets a slice of about a millisecond in each turn of the loop. The fi
 starts the slice and queues `_turn`, whose running shows that the loop has gone round. Work that
 finds the slice spent joins a queue, and `_turn` runs that queue in order, in a new slice. A request
 that is still not done goes to the back.
+
+A busy loop turns far more often than it needs watching. So for a while after each `_turn`, work
+counts against that slice and queues no `_turn`, whether or not the loop has gone round since.
 """
 
 from __future__ import annotations
@@ -24,9 +27,7 @@ if TYPE_CHECKING:
     from asyncrt.runtime.request import Request
 
 _SLICE = 0.001
-_NO_SLICE = 0.0
-_SPENT = 1e-9  # Two deadlines that are long past: see `end_slice`.
-_WAITED = 2e-9
+_CAREFREE = 0.0003
 _LAG_SAMPLES = 4096
 
 
@@ -35,12 +36,14 @@ class Scheduler:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self.deadline = _NO_SLICE
+        self.deadline = 0.0  # of the current slice
         self.busy = False  # inline work is running, so more must queue rather than nest
         self.queue: deque[Request] = deque()
         self.invoke = make_invoker()
         self.lags: deque[float] = deque(maxlen=_LAG_SAMPLES)  # how long recent turns took
-        self._slice_started = 0.0
+        self._turn_queued = 0.0  # when, if `_turn` is waiting to run
+        self._carefree_until = 0.0
+        self._giving_way = False
         self._context = Context()  # so that no callback of ours keeps a request's context alive
         self._compilations: dict[Compilation, None] = {}
         self._compiled = False  # in this turn
@@ -51,38 +54,41 @@ class Scheduler:
         """Whether inline work may start now. Starts this turn's slice if none has."""
         if self.busy or self.queue:
             return False
-        if self.deadline == _NO_SLICE:
-            self._start_slice()
+        now = perf_counter()
+        if now < self._carefree_until:
             return True
-        return perf_counter() < self.deadline
+        if not self._turn_queued:
+            self._start_slice(now, _SLICE - _CAREFREE)
+        return now < self.deadline
 
     def submit(self, request: Request) -> None:
         """Run the ready work of `request`, now or in its turn."""
         if request.scheduled:
             return
-        request.scheduled = True
         if self.may_run():
             self._run(request)
         else:
-            self.queue.append(request)
+            self.enqueue(request)
 
     def enqueue(self, request: Request) -> None:
         """As `submit`, but always in a later turn."""
         request.scheduled = True
         self.queue.append(request)
-        if self.deadline == _NO_SLICE:
-            self._start_slice()
+        self._queue_turn()
 
     def has_backlog(self) -> bool:
         return bool(self.queue or self._inbox)
 
     def end_slice(self) -> None:
         """Run nothing more until the callbacks that are queued on the loop now have run."""
-        self.deadline = _SPENT
+        self.deadline = self._carefree_until = 0.0
+        self._giving_way = bool(self._turn_queued)  # A `_turn` that is queued already is too early.
+        self._queue_turn()
 
     def compile(self, compilation: Compilation) -> None:
-        """Carry `compilation` on, a piece in each turn. Call this within a slice."""
+        """Carry `compilation` on, a piece in each turn."""
         self._compilations[compilation] = None
+        self._queue_turn()
         if not self._compiled:
             self._compile_piece()
 
@@ -100,22 +106,29 @@ class Scheduler:
         for _ in range(len(self._inbox)):
             self._inbox.popleft()()
 
-    def _start_slice(self) -> None:
-        self._slice_started = perf_counter()
-        self.deadline = self._slice_started + _SLICE
-        self.loop.call_soon(self._turn, context=self._context)
+    def _start_slice(self, now: float, seconds: float) -> None:
+        self.deadline = now + seconds
+        self._queue_turn()
+
+    def _queue_turn(self) -> None:
+        if not self._turn_queued:
+            self._turn_queued = perf_counter()
+            self.loop.call_soon(self._turn, context=self._context)
 
     def _turn(self) -> None:
-        if self.deadline == _SPENT:
-            self.deadline = _WAITED
+        if self._giving_way:
+            self._giving_way = False
             self.loop.call_soon(self._turn, context=self._context)
             return
-        self.lags.append(perf_counter() - self._slice_started)
-        self.deadline = _NO_SLICE
+        now = perf_counter()
+        self.lags.append(now - self._turn_queued)
+        self._turn_queued = 0.0
         self._compiled = False
+        self._carefree_until = now + _CAREFREE
+        self.deadline = now + _SLICE
         if not self.queue and not self._compilations:
             return
-        self._start_slice()
+        self._queue_turn()
         if self._compilations:
             self._compile_piece()
         while self.queue:
@@ -130,13 +143,13 @@ class Scheduler:
             del self._compilations[compilation]
 
     def _run(self, request: Request) -> None:
-        self.busy = True
+        self.busy = request.scheduled = True
         try:
             request.context.run(request.advance)
         finally:
             self.busy = False
             if request.work:
-                self.queue.append(request)
+                self.enqueue(request)
             else:
                 request.scheduled = False
 
