@@ -79,6 +79,9 @@ class Driver:
             except TimeoutError:
                 await self._runtime.aclose(0)
                 self.stopped, self._status = True, FAILED
+            except asyncio.CancelledError:  # by Ctrl-C or a closed pipe, which print nothing more
+                announcement.withdraw()
+                raise
             announcement.make()
         if self.stopped:
             diagnose(timed_out)
@@ -128,6 +131,9 @@ class _Announcement:
             request.scheduler.loop.call_soon(self.make)
         else:
             self.make()
+
+    def withdraw(self) -> None:
+        self._callback = None
 
     def make(self) -> None:
         callback, self._callback = self._callback, None

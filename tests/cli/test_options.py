@@ -150,7 +150,8 @@ def test_ctrl_c_ends_the_workers_too(spawn):
 def test_a_dask_device_runs_the_kernel_on_the_cluster(spawn):
     distributed = pytest.importorskip("distributed")
     sys.path.insert(0, str(KERNELS.parent))  # The cluster's worker is a thread of this process.
-    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    settings["scheduler_kwargs"] = {"dashboard": False}
     with distributed.LocalCluster(n_workers=1, processes=False, **settings) as cluster:
         options = [
             "--kernels",
