@@ -13,7 +13,7 @@ _log = logging.getLogger("asyncrt")
 
 def allowance(cost: int) -> float:
     """The seconds past which work of this cost has far overrun, allowing for a busy machine."""
-    return 0.01 + 10 * cost * 1e-6
+    return 0.015 + 10 * cost * 1e-6
 
 
 class OverrunWatch:

@@ -13,7 +13,7 @@ only here.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -24,7 +24,7 @@ from asyncrt.runtime.handover import hand_over
 from asyncrt.runtime.late import Late
 from asyncrt.runtime.launch import launch
 from asyncrt.runtime.loops import Looping
-from asyncrt.runtime.request import Request, Sink
+from asyncrt.runtime.request import AwaitedRequest, Request, Sink
 from asyncrt.runtime.suspension import Suspension
 from asyncrt.runtime.task_run import TaskRun
 from asyncrt.runtime.thread_run import Ahead, Timing
@@ -194,7 +194,26 @@ class Frame:
         work.append((self.walk, iter(steps), None))
 
     def spawn(self, step: Step, arguments: list[Any]) -> None:
-        TaskRun(self, step, arguments)
+        if not self.request.stopped:
+            TaskRun(self, step, arguments)
+
+    def run_segment(self, segment: Callable[..., None], *arguments: Any) -> None:
+        """Run a segment from outside the request's work, once the scheduler has allowed it."""
+        request = self.request
+        scheduler = request.scheduler
+        scheduler.busy = request.scheduled = True
+        try:
+            failure = request.context.run(
+                scheduler.invoke, (segment, (scheduler, self, *arguments))
+            )
+        finally:
+            scheduler.busy = request.scheduled = False
+        if failure is not None:
+            request.work.append((hand_over, self, failure))
+        if request.work:
+            scheduler.submit(request)
+        elif not request.pending:
+            request.end_if_idle()
 
     def task_ended(self, run: TaskRun, box: list[Any]) -> None:
         """Carry on from the outcome in `box`, and empty that."""
@@ -331,8 +350,12 @@ class Frame:
 
     def emit(self, register: int, value: Any) -> None:
         """Hand a returned register to the caller."""
+        sink = self.sink
         for index in self.plan.returned[register]:
-            self.request.work.append((self.sink.deliver, self.ports[index], value))
+            if type(sink) is AwaitedRequest:  # It only stores the value.
+                sink.deliver(index, value)
+            else:
+                self.request.work.append((sink.deliver, self.ports[index], value))
 
     def take(self, register: int, reads: int) -> Any:
         """Read a register that several steps share, and release it after the last."""

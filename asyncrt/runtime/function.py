@@ -101,12 +101,14 @@ class LoadedFunction:
         arguments = self._convention.arguments(args, kwargs)
         del args, kwargs
         context = copy_context()
-        if (
-            plan.call is not None
-            and lane.room > 0
+        count = len(plan.result_types)
+        # Nothing stands between the call and its compiled code, if it has any.
+        direct = (
+            lane.room > 0
             and not (lane.closed or self._gates or lane.observers or EVERYWHERE)
             and scheduler.may_run()
-        ):
+        )
+        if direct and plan.call is not None:
             # One plain call, which needs a request only if it does not run to its end.
             scheduler.busy = True
             try:
@@ -116,16 +118,26 @@ class LoadedFunction:
             if type(outcome) is not Failure:
                 lane.tally.requests["completed"] += 1
                 return self._convention.results(outcome)
-            request = AwaitedRequest(lane, plan.name, context, len(plan.result_types))
-            frame = Frame(request, plan, request, range(len(plan.result_types)), 1)
-            request.work.append((hand_over, frame, outcome))
-            del arguments, frame, outcome
+            request = AwaitedRequest(lane, plan.name, context, count)
+            request.work.append(
+                (hand_over, Frame(request, plan, request, range(count), 1), outcome)
+            )
+            del outcome
+            arguments.clear()
             lane.start(request, takes_room=True)
+        elif direct and plan.wiring is not None and not lane.deterministic:
+            request = AwaitedRequest(lane, plan.name, context, count)
+            lane.enrol(request, True)
+            frame = Frame(request, plan, request, range(count), 1)
+            frame.waits = plan.wiring.waits.copy()
+            frame.run_segment(plan.wiring.entry, *arguments)
+            del frame
+            arguments.clear()
         else:
-            request = AwaitedRequest(lane, plan.name, context, len(plan.result_types))
+            request = AwaitedRequest(lane, plan.name, context, count)
             request.work.append((self._begin if self._gates else enter, request, (plan, arguments)))
-            del arguments
             lane.admit(request)
+        del arguments
         if not request.ended:
             await request.wait()
         if request.failure is not None:

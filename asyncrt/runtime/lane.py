@@ -69,10 +69,10 @@ class Lane:
             )
 
     def start(self, request: Request, *, takes_room: bool = False) -> None:
-        self._enrol(request, takes_room)
+        self.enrol(request, takes_room)
         self.scheduler.submit(request)
 
-    def _enrol(self, request: Request, takes_room: bool) -> None:
+    def enrol(self, request: Request, takes_room: bool) -> None:
         self.running[request] = takes_room
         self.room -= takes_room
         if self.observers or EVERYWHERE:
@@ -90,7 +90,7 @@ class Lane:
             del self.queued[request]
         if self.queued and self.room > 0:
             admitted, _ = self.queued.popitem(last=False)
-            self._enrol(admitted, takes_room=True)
+            self.enrol(admitted, takes_room=True)
             self.scheduler.enqueue(admitted)
         while self._idle_waiters and not self.running:
             wake(self._idle_waiters.pop())

@@ -102,7 +102,13 @@ class Request:
         else:
             self._slices = 0
             if not self.pending:
-                self._end_if_idle()
+                self.end_if_idle()
+
+    def may_run(self) -> bool:
+        """Whether work may run now, without going through `advance`."""
+        if self.scheduled or self.stopped or (self.waiter is not None and self.waiter.cancelled()):
+            return False
+        return self.scheduler.may_run()
 
     def resume(self, function: Callable[[Any, Any], None], first: Any, second: Any) -> None:
         """Add work from outside `advance`."""
@@ -120,7 +126,7 @@ class Request:
         """Note that `activity` is over, and run what follows from it unless stopped."""
         self.pending.pop(activity, None)
         if work is None or self.stopped:
-            self._end_if_idle()
+            self.end_if_idle()
         else:
             self.work.append(work)
             self.scheduler.submit(self)
@@ -148,7 +154,7 @@ class Request:
         if first:
             self.error = failure.error
             self._on_stop(failure)
-        self._end_if_idle()
+        self.end_if_idle()
 
     def check(self, sink: Sink, ports: Iterable[int], failure: Failure) -> None:
         """Hear that `failure` has appeared at `ports` of `sink`."""
@@ -165,7 +171,7 @@ class Request:
     def _on_end(self) -> None:
         pass
 
-    def _end_if_idle(self) -> None:
+    def end_if_idle(self) -> None:
         if not (self.pending or self.work or self.ended):
             self.ended = True
             self.lane.release(self)

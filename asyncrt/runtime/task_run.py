@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from asyncrt.compiler.plan import Step
-from asyncrt.runtime.failures import caught
+from asyncrt.runtime.failures import Failure, caught
 from asyncrt.runtime.policy import call_guarded
 
 if TYPE_CHECKING:
@@ -50,12 +50,17 @@ class TaskRun:
             box = [caught(error)]
             box[0].blame(step)
         self._arguments.clear()
-        if self._frame is not None:
-            self._task = None
-            self._request.settle(self, (self._frame.task_ended, self, box))
-            self._frame = None
-        if self._request.stopped:
+        frame, request = self._frame, self._request
+        if frame is not None:
+            self._task = self._frame = None
+            if frame.waits is not None and type(box[0]) is not Failure and request.may_run():
+                del request.pending[self]
+                frame.run_segment(frame.plan.wiring.arrivals[step], box)  # type: ignore[union-attr]
+            else:
+                request.settle(self, (frame.task_ended, self, box))
+        if request.stopped:
             box.clear()
+        del frame
 
     def abandon(self, spare_effects: bool) -> bool:
         spared = spare_effects and self.step.effect and self.started
