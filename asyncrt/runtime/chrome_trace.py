@@ -89,7 +89,8 @@ def _error(error: BaseException | None) -> dict[str, str]:
 
 
 def _arrow_end(phase: str, number: int, inside: _Event) -> _Event:
-    place = {key: inside[key] for key in ("pid", "tid", "ts")}
+    # In the middle: at the slice's own start, a viewer may sort it before the slice.
+    place = {"pid": _PROCESS, "tid": inside["tid"], "ts": inside["ts"] + inside["dur"] / 2}
     arrow = {"name": "critical path", "cat": "critical", "id": number, "bp": "e"}
     return {"ph": phase, **arrow, **place}
 

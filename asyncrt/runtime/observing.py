@@ -52,6 +52,8 @@ class Observation:
             request.context.run(_tell, observer.request_started, self.event)
 
     def record(self, kernel: KernelEvent) -> None:
+        if self.event.ended:  # The kernel cancelled its own request.
+            return
         self.cause = kernel
         if self.event.last is None or kernel.ended >= self.event.last.ended:
             self.event.last = kernel
@@ -103,6 +105,8 @@ class ObservedFrame(Frame):
         placement = step.placement
         if placement is Placement.ADAPTIVE or (placement is Placement.INLINE and thread):
             placement = Placement.THREAD if thread else Placement.INLINE
+        if step.compute.policy is not None and placement is not Placement.DEVICE:
+            placement = Placement.TASK  # What was timed is the task that applies the policy.
         ready = self._observation.event.started if cause is None else cause.ended
         self._observation.record(
             KernelEvent(
