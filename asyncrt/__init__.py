@@ -15,6 +15,7 @@ _LAZY = {
     "ChromeTrace": "runtime.chrome_trace",
     "FallbackTensor": "values.tensor",
     "Function": "frontend.function",
+    "OpenTelemetry": "runtime.opentelemetry",
     "batched": "frontend.kernel",
     "benchmark": "bench.api",
     "cond": "frontend.control_flow",
@@ -35,6 +36,7 @@ if _typing.TYPE_CHECKING:
     from asyncrt.frontend.function import Function, function
     from asyncrt.frontend.kernel import batched, kernel
     from asyncrt.runtime.chrome_trace import ChromeTrace
+    from asyncrt.runtime.opentelemetry import OpenTelemetry
     from asyncrt.values.tensor import FallbackTensor
 else:
 
@@ -57,6 +59,7 @@ __all__ = [
     "Function",
     "KernelError",
     "Observer",
+    "OpenTelemetry",
     "Overloaded",
     "Program",
     "ProgramError",
