@@ -63,7 +63,9 @@ def declare_linked(
     def decorate(bind: _Binder) -> _Binder:
         summary = (bind.__doc__ or "").strip().partition("\n")[0]
         types = parse_signature(signature)
-        register(Kernel(name, types, bind, attributes or {}, cost, syntax, summary, True, own_errors))
+        register(
+            Kernel(name, types, bind, attributes or {}, cost, syntax, summary, True, own_errors)
+        )
         return bind
 
     return decorate
@@ -129,5 +131,8 @@ def unknown_kernel(name: str) -> str:
     """Return the message for a name that is no kernel's, with the nearest one that is."""
     import difflib
 
-    nearest = difflib.get_close_matches(name[:200], all_kernels(), n=1)
+    # Loading every dialect would take seconds, and the kernel that was meant is in a similar one.
+    for dialect in difflib.get_close_matches(name[:200].partition(".")[0], _dialects(), 1):
+        load_dialect(dialect)
+    nearest = difflib.get_close_matches(name[:200], _kernels, n=1)
     return f"unknown kernel {name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")

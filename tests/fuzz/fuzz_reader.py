@@ -18,10 +18,10 @@ import atheris
 with atheris.instrument_imports(include=["asyncrt", "asyncrt_kernels"]):
     from asyncrt import ProgramError
     from asyncrt.formats import bef, mlir
-    from tests.fuzz import tensorflow_targets
     from asyncrt.ir.verifier import verify
     from tests.bef.support import EXTRA, OPTIONAL, without
     from tests.dialects import btf_files
+    from tests.fuzz import tensorflow_targets
 
 ROOT = Path(__file__).resolve().parents[2]
 
