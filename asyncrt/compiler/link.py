@@ -14,8 +14,9 @@ from asyncrt.compiler.analysis import analyse, callees_first, find_flatness
 from asyncrt.compiler.checks import check_calls, check_op
 from asyncrt.compiler.compilation import Compilation
 from asyncrt.compiler.overrun import OverrunWatch
-from asyncrt.compiler.placement import integer_attribute, place
+from asyncrt.compiler.placement import device_of, integer_attribute, place
 from asyncrt.compiler.plan import Placement, Plan, Step
+from asyncrt.compiler.shipping import find_remote_values, plan_shipping, refusal
 from asyncrt.registry import (
     Branch,
     Compute,
@@ -55,6 +56,7 @@ class Linker:
         self.fallback = fallback
         self.kernels = kernels
         self.watches: dict[str, OverrunWatch] = {}
+        self.ships = False  # whether any step has a device
         self._threshold = threshold
         self._mode = mode
         self._plans: dict[int, Plan] = {}  # by the id of the function
@@ -99,6 +101,8 @@ class Linker:
         fresh = set(self._fresh)
         for plan in self._fresh:
             analyse(plan)
+            if self.ships:
+                find_remote_values(plan)
         ordered = [plan for plan in callees_first(self._fresh) if plan in fresh]
         for plan in ordered:
             find_flatness(plan)
@@ -200,8 +204,13 @@ class _FunctionLinker:
             step.arguments = arguments
             step.values = self._without_chains(op.results, result_types)
             self._link_compute(step, binding, kernel)
-            if binding.pure and self._fold(step, binding):
+            if step.device:
+                step.shipping, linker.ships = plan_shipping(step, site), True
+            elif binding.pure and self._fold(step, binding):
                 return
+        elif "device" in op.attributes and device_of(op):
+            step.device = device_of(op)
+            raise refusal(step, "it directs other kernels, so give those the device")
         elif isinstance(binding, Branch | Loop):
             used = check_calls(op.name, binding, operand_types, result_types)
             step.arguments = op.operands[:used]

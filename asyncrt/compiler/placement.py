@@ -29,7 +29,7 @@ def place(step: Step, compute: Compute, declared_cost: int, threshold: float) ->
     if cost is None:
         cost = declared_cost if compute.cost is None else compute.cost
     step.cost = cost
-    step.device = _device(step.op, compute)
+    step.device = device_of(step.op, compute.device)
     step.guarded = bool(step.device) or compute.policy is not None
     if step.device:
         step.placement = Placement.DEVICE
@@ -44,9 +44,13 @@ def place(step: Step, compute: Compute, declared_cost: int, threshold: float) ->
         step.placement = Placement.INLINE if cost <= threshold else Placement.THREAD
 
 
-def _device(op: ir.Op, compute: Compute) -> str:
-    name = compute.device
+def device_of(op: ir.Op, name: str | None = None) -> str:
+    """Return `name`, or if that is None the op's own device. The local one has no name."""
     if name is None:
         attribute = op.attributes.get("device")
         name = attribute.plain() if isinstance(attribute, ir.StringAttr) else ""
-    return "" if not name or _LOCAL_DEVICE.fullmatch(name) else name
+    return "" if not name or is_local(name) else name
+
+
+def is_local(device: str) -> bool:
+    return _LOCAL_DEVICE.fullmatch(device) is not None

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from asyncrt.compiler.compilation import Compilation
     from asyncrt.compiler.gauge import Gauge
     from asyncrt.compiler.overrun import OverrunWatch
+    from asyncrt.compiler.shipping import Shipping
 
 
 class Placement(enum.Enum):
@@ -50,6 +51,7 @@ class Step:
         "op",
         "placement",
         "shares",
+        "shipping",
         "successor",
         "values",
         "watch",
@@ -57,6 +59,7 @@ class Step:
     )
 
     body: Callable[..., Any]  # of a Compute, inside its context if it has one
+    shipping: Shipping  # of a step that has a device
 
     def __init__(self, op: ir.Op, binding: Binding, kernel: Kernel) -> None:
         self.op = op

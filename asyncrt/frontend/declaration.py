@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,8 +48,11 @@ class Declaration:
         }
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
         self.kernel = Kernel(
-            self.label, ANY_SIGNATURE, self._bind, required, summary=summary, builtin=False
+            self.label, ANY_SIGNATURE, _Binder(self), required, summary=summary, builtin=False
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Declaration, (self.function, self.options)
 
     def _bind(self, site: Site) -> Compute:
         options = self.options
@@ -112,6 +116,35 @@ class Declaration:
         if "device" in attributes and "device" not in keywords:
             return None  # The op chooses.
         return self.options.device or ""
+
+
+class _Binder:
+    """A kernel's `bind`, which can travel to a device."""
+
+    def __init__(self, declaration: Declaration) -> None:
+        self._declaration = declaration
+
+    def __call__(self, site: Site) -> Compute:
+        return self._declaration._bind(site)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The function's name usually leads to its wrapper, so that goes in its place."""
+        function, options = self._declaration.function, self._declaration.options
+        named: Any = sys.modules.get(getattr(function, "__module__", ""))
+        for name in getattr(function, "__qualname__", "").split("."):
+            named = getattr(named, name, None)
+        layers = [named]
+        while layers[-1] is not function and hasattr(layers[-1], "__wrapped__"):
+            layers.append(layers[-1].__wrapped__)
+        if layers[-1] is not function:
+            layers = [function]
+        return _unwrapped_binder, (layers[0], len(layers) - 1, options)
+
+
+def _unwrapped_binder(function: Any, wrappers: int, options: Options) -> _Binder:
+    for _ in range(wrappers):
+        function = function.__wrapped__
+    return _Binder(Declaration(function, options))
 
 
 def _annotation(parameter: inspect.Parameter) -> str:

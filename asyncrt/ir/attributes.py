@@ -138,6 +138,9 @@ class DenseAttr:
     def __hash__(self) -> int:
         return hash((self.type, self.shape))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DenseAttr, (self.type, self.shape, bytes(self.data))  # A view does not pickle.
+
 
 @dataclass(frozen=True, slots=True)
 class SymbolAttr:

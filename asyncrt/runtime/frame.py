@@ -302,6 +302,11 @@ class Frame:
         for register in step.chains:
             self.deliver(register, CHAIN)
 
+    def finish_late(self, step: Step, failure: Failure | None, timing: Timing) -> None:
+        """Account for a step on a device whose readers were given its results in advance."""
+        if failure is not None:
+            self.request.check(self, step.op.results, failure)
+
     def catch_up(self, step: Step, ahead: Ahead) -> None:
         """Account for a step that ran as part of a run of steps on a thread or a device."""
         timing = ahead.timings.popleft()

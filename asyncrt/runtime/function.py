@@ -34,6 +34,9 @@ class Tracer(Protocol):
 class _Tracing(threading.local):
     tracer: Tracer | None = None
 
+    def __reduce__(self) -> str:
+        return "tracing"  # A kernel that cloudpickle sends by value refers to it.
+
 
 tracing = _Tracing()  # While a thread traces, its calls are recorded rather than run.
 

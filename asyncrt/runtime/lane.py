@@ -10,7 +10,7 @@ from contextvars import Context, copy_context
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, cast
 
-from asyncrt.compiler.plan import Plan, Step
+from asyncrt.compiler.plan import Plan
 from asyncrt.registry import Callee
 from asyncrt.runtime.batching import Batcher, RunBatch
 from asyncrt.runtime.frame import Frame
@@ -21,7 +21,7 @@ from asyncrt.runtime.statistics import Tally
 from asyncrt.runtime.task_run import inside_kernel
 from asyncrt.values import limits
 from asyncrt.values.async_value import AsyncValue, wake
-from asyncrt.values.errors import KernelError, Overloaded
+from asyncrt.values.errors import Overloaded
 
 if TYPE_CHECKING:
     from asyncrt.runtime.runtime import Runtime
@@ -145,9 +145,6 @@ class Lane:
             self.scheduler.loop.call_later(when - perf_counter(), callback, context=Context())
         else:
             self._timers.call_at(when, functools.partial(self.scheduler.post, callback))
-
-    async def call_on_device(self, step: Step, arguments: Sequence[Any]) -> Any:
-        raise KernelError(f"unknown device {step.device!r}")
 
     def defer(self, request: Request, start: Callable[[], object]) -> None:
         """Call `start` in a later turn, first in first out, unless `request` has stopped."""

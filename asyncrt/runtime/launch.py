@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from asyncrt.compiler.plan import Placement, Step
+from asyncrt.runtime.devices import device_for
 from asyncrt.runtime.task_run import TaskRun
 from asyncrt.runtime.thread_run import ThreadRun
 
@@ -15,8 +17,11 @@ if TYPE_CHECKING:
 
 def launch(frame: Frame, step: Step, arguments: list[Any]) -> None:
     request = frame.request
-    in_task = step.placement in (Placement.TASK, Placement.DEVICE) or step.compute.policy
-    start = TaskRun if in_task else ThreadRun
+    start: Callable[[Frame, Step, list[Any]], object]
+    if step.placement is Placement.TASK or step.compute.policy:
+        start = TaskRun
+    else:
+        start = device_for(request.lane, step).launch if step.device else ThreadRun
     if request.lane.deterministic:
         request.lane.defer(request, functools.partial(start, frame, step, arguments))
         return

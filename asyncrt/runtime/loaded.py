@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from asyncrt import ir
 from asyncrt.compiler.link import Linker
+from asyncrt.compiler.placement import is_local
 from asyncrt.runtime.convention import Convention
 from asyncrt.runtime.function import LoadedFunction
 from asyncrt.runtime.initialiser import Initialiser
@@ -57,15 +58,25 @@ class LoadedProgram(Mapping[str, LoadedFunction]):
     ) -> LoadedProgram:
         if fallback not in (None, "tensorflow"):
             raise ValueError(f"fallback must be None or 'tensorflow', not {fallback!r}")
-        if isinstance(source, ir.Program):
-            return cls(runtime, source, fallback)
-        if not isinstance(source, str | os.PathLike):
+        if not isinstance(source, ir.Program | str | os.PathLike):
             raise TypeError(f"load takes a path or a Program, not {type(source).__name__}")
-        from asyncrt.formats.files import read_program
+        options: dict[str, Any] = {
+            "tags": None if tags is None else [tags] if isinstance(tags, str) else list(tags),
+            "inputs": inputs and dict(inputs),
+            "outputs": outputs and dict(outputs),
+            "fallback": fallback,
+        }
+        if isinstance(source, ir.Program):
+            program = source
+        else:
+            from asyncrt.formats.files import read_program
 
-        tags = None if tags is None else [tags] if isinstance(tags, str) else list(tags)
-        program = read_program(source, tags=tags, inputs=inputs, outputs=outputs, fallback=fallback)
-        return cls(runtime, program, fallback)
+            program = read_program(source, **options)
+        if device is None or is_local(device):
+            return cls(runtime, program, fallback)
+        from asyncrt.runtime.devices.replicas import Replicas
+
+        return Replicas(runtime, program, source, options, device)
 
     def __getitem__(self, name: str) -> LoadedFunction:
         if name not in self._linked:

@@ -95,6 +95,11 @@ class ObservedFrame(Frame):
             self._record(step, timing, outcome.error if type(outcome) is Failure else None)
         super().finish(step, outcome)
 
+    def finish_late(self, step: Step, failure: Failure | None, timing: Timing) -> None:
+        self._record(step, timing, failure and failure.error)
+        self._origins.update(dict.fromkeys(step.op.results, self._observation.cause))
+        super().finish_late(step, failure, timing)
+
     def pass_on(self, step: Step, ahead: Ahead, timing: Timing) -> None:
         self._record(step, timing, None)
         super().pass_on(step, ahead, timing)

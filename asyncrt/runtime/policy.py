@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from asyncrt.compiler.plan import Placement, Step
 from asyncrt.registry import Policy
+from asyncrt.runtime.devices import device_for
 from asyncrt.runtime.failures import Failure, caught
 from asyncrt.values.async_value import AsyncValue
 
@@ -80,13 +81,11 @@ class _Call:
 
     async def _run_in_slot(self, arguments: Sequence[Any], slots: asyncio.Semaphore | None) -> Any:
         step = self._step
-        if step.placement in (Placement.THREAD, Placement.BLOCKING):
-            job = _Job(self._lane, step, arguments, slots)
+        if step.placement in (Placement.THREAD, Placement.BLOCKING, Placement.DEVICE):
+            job = (_DeviceJob if step.device else _Job)(self._lane, step, arguments, slots)
             self._returned = job.returned
             return await job.result()
         try:
-            if step.placement is Placement.DEVICE:
-                return await self._lane.call_on_device(step, arguments)
             if step.placement is Placement.TASK:
                 return await step.body(*arguments)
             return step.body(*arguments)
@@ -134,7 +133,10 @@ class _Job:
         self._context = copy_context()
         self._wanted = True
         self._outcome: Any = None
-        blocking = step.placement is Placement.BLOCKING
+        self._start(lane)
+
+    def _start(self, lane: Lane) -> None:
+        blocking = self._step.placement is Placement.BLOCKING
         (lane.blocking_pool if blocking else lane.compute_pool).submit(self)
 
     def run(self) -> Callable[[], None]:
@@ -165,3 +167,25 @@ class _Job:
             self._wanted = False
             if self.returned.done():
                 self._outcome = None
+            else:
+                self._withdraw()
+
+    def _withdraw(self) -> None:
+        """A thread sees for itself that it is not wanted."""
+
+
+class _DeviceJob(_Job):
+    """One attempt on a device, which cannot be interrupted either."""
+
+    def _start(self, lane: Lane) -> None:
+        device = device_for(lane, self._step)
+        self._call = device.call(lane.scheduler, self._step, self._arguments, self._ended)
+        self._arguments = ()
+
+    def _ended(self, outcome: Any) -> None:
+        del self._call
+        self._outcome = outcome
+        self._complete()
+
+    def _withdraw(self) -> None:
+        self._call.withdraw()

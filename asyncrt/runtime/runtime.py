@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, cast, get_args, 
 
 from asyncrt.compiler.link import DEFAULT_THRESHOLD, CompileMode
 from asyncrt.ir import Program
+from asyncrt.runtime.devices import open_devices
 from asyncrt.runtime.lane import Lane
 from asyncrt.runtime.loaded import LoadedProgram
 from asyncrt.runtime.observers import Observer
@@ -64,7 +65,7 @@ class Runtime:
         self._max_queued = _limit("max_queued", max_queued, 0)
         if max_queued is not None and max_in_flight is None:
             raise ValueError("max_queued needs max_in_flight: without it no request ever waits")
-        self._devices = dict(devices or {})
+        self._devices = open_devices(devices or {})
         self._observers = tuple(observers)
         for observer in self._observers:
             if not isinstance(observer, Observer):

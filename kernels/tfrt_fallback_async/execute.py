@@ -69,7 +69,10 @@ def _bind_users(site: Site, kernel: Kernel) -> Binding:
 
     def bind(attributes: ir.Attributes) -> Binding:
         op = site.op._replace(name=kernel.name, attributes=attributes)
-        return kernel.bind(site._replace(op=op))
+        binding = kernel.bind(site._replace(op=op))
+        if isinstance(binding, Compute) and not binding.device:
+            binding = dataclasses.replace(binding, device=None)  # The executeop chooses.
+        return binding
 
     try:
         return bind(given)

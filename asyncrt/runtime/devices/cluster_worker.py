@@ -1,0 +1,84 @@
+"""What runs on a Dask cluster: a kernel as a task, and the guard that lets an effect run once."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Sequence
+from contextvars import Context
+from typing import Any
+
+import cloudpickle
+import distributed
+
+from asyncrt.runtime.devices import worker
+from asyncrt.runtime.devices.errors import Raised
+from asyncrt.values.errors import KernelError
+
+_STARTED = "asyncrt.started"
+
+
+def dumps(value: Any) -> bytes:
+    """Pickle as Dask does: by value, where a worker could not import the name."""
+    data: bytes = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    return data
+
+
+class KernelFailed(Exception):
+    """Fails a task, and with it the tasks that depend on it. It holds a pickled `Raised`."""
+
+    def __init__(self, summary: str, data: bytes) -> None:
+        super().__init__(summary, data)
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # Dask replaces an exception whose text is long.
+
+    def __repr__(self) -> str:
+        return f"KernelFailed({self})"
+
+    def unpack(self) -> Raised:
+        raised: Raised = pickle.loads(self.args[1])
+        return raised
+
+
+def run_task(stage: bytes, packed: bool, once: bool, *sources: Sequence[Any]) -> Any:
+    """Return the kernel's values: pickled if `packed`, and else as they are, for other tasks."""
+    try:
+        if once:
+            _refuse_repeat()
+        values = worker.run_stage(stage, sources, Context())
+        return dumps(values) if packed else values
+    except BaseException as error:
+        failed = _failed(error)
+    raise failed
+
+
+def pick(values: Sequence[Any], positions: Sequence[int]) -> bytes:
+    """Pickle those of a task's values that the caller needs."""
+    try:
+        return dumps([values[position] for position in positions])
+    except Exception as error:
+        failed = _failed(error)
+    raise failed
+
+
+def _failed(error: BaseException) -> KernelFailed:
+    return KernelFailed(type(error).__name__, dumps(worker.raised(error, dumps)))
+
+
+def _refuse_repeat() -> None:
+    key = distributed.get_worker().get_current_task()
+    if not distributed.get_client().run_on_scheduler(_claim, key):
+        raise KernelError(
+            "Dask ran this effect again, as it does after losing a worker. It had started before "
+            "and may have happened, so it was not repeated",
+            "Aborted",
+        )
+
+
+def _claim(key: str, dask_scheduler: Any) -> bool:
+    """Return whether this is the task's first start. The mark goes when Dask forgets the task."""
+    task = dask_scheduler.tasks.get(key)
+    if task is None or _STARTED in (task.metadata or ()):
+        return False
+    task.metadata = {**(task.metadata or {}), _STARTED: True}
+    return True
