@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import asyncio
 import contextlib
+import logging
 import sys
 from collections.abc import AsyncIterator, Coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -96,9 +97,15 @@ async def _processes(count: int, modules: list[str]) -> AsyncIterator[Executor]:
         yield pool
     finally:
         # Shutting down waits for running kernels, and by now any such kernel has been abandoned.
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.kill()
-        pool.shutdown(cancel_futures=True)
+        # Killing its worker fails it, which is no news to the user.
+        logger, quiet = logging.getLogger("asyncrt"), logging.NullHandler()
+        logger.addHandler(quiet)
+        try:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.kill()
+            await asyncio.to_thread(pool.shutdown, cancel_futures=True)
+        finally:
+            logger.removeHandler(quiet)
 
 
 def _start_worker(modules: list[str]) -> None:
