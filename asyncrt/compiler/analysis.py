@@ -9,7 +9,7 @@ from asyncrt.registry import Branch, Suspend
 # Compiled code runs this much between two readings of the clock. The number of steps also bounds
 # the time that one `compile()` holds the GIL.
 MAX_WEIGHT = 128
-MAX_STEPS = 64
+MAX_STEPS = 128
 _MAX_HEIGHT = 8  # nested plain calls use Python's stack
 _ADAPTIVE_WEIGHT = 2
 _WORTH_A_TURN = 200  # inline cost beside which a turn of the loop is cheap

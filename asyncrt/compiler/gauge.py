@@ -7,7 +7,7 @@ from typing import Any, Protocol
 _SECONDS_PER_COST = 1e-6
 _SECONDS_PER_WORK = 1e-9
 _CALL_OVERHEAD = 10e-6
-# A compiled block reads no clock, and holds at most 64 kernels. So only kernels this quick may run
+# A compiled block reads no clock, and holds up to 64 such kernels. So only those this quick may run
 # unmeasured, or a block could hold the loop for much more than a millisecond.
 _QUICK = 20e-6
 

@@ -9,6 +9,7 @@ from typing import Any
 from asyncrt.compiler.plan import Step
 
 _log = logging.getLogger("asyncrt")
+_BEYOND_DOUBT = 3  # allowances
 
 
 def allowance(cost: int) -> float:
@@ -19,13 +20,19 @@ def allowance(cost: int) -> float:
 class OverrunWatch:
     """Shared by all the ops of one kernel in one loaded program."""
 
-    __slots__ = ("_warned",)
+    __slots__ = ("_trusted", "_warned")
 
     def __init__(self) -> None:
         self._warned = False
+        self._trusted: bool | None = None  # None until it has run; False once it has overrun
 
     def check(self, step: Step, seconds: float) -> None:
-        if not self._warned and seconds > allowance(step.cost or 0):
+        allowed = allowance(step.cost or 0)
+        if seconds <= allowed:
+            self._trusted = self._trusted is not False
+        elif self._trusted and seconds < _BEYOND_DOUBT * allowed:
+            self._trusted = False  # A collection or another process may have taken the time.
+        elif not self._warned:
             self._warned = True
             _log.warning(
                 "kernel %r at %s has cost %s but held the event loop for %.0f ms; "

@@ -14,7 +14,7 @@ from asyncrt.compiler.plan import Plan, Step
 
 # One result may set off every join, one inside the other, with no reading of the clock between.
 _MAX_JOINS = 8
-_MAX_SEGMENTS = 4 * MAX_STEPS
+_MAX_PLAN_STEPS = 3 * MAX_STEPS
 
 
 @dataclass(slots=True, eq=False)
@@ -28,7 +28,7 @@ class Segment:
 
 def segments_of(plan: Plan) -> list[Segment] | None:
     """Return the segments, each before the joins that wait for it, or None if `plan` is unfit."""
-    if len(plan.steps) > MAX_STEPS + _MAX_SEGMENTS or not any(map(runs_in_task, plan.steps)):
+    if len(plan.steps) > _MAX_PLAN_STEPS or not any(map(runs_in_task, plan.steps)):
         return None
     groups = Groups()
     segments = {ENTRY: Segment(0, 0)}
@@ -54,4 +54,4 @@ def segments_of(plan: Plan) -> list[Segment] | None:
 
 def _is_short(segment: Segment) -> bool:
     weight = sum(inline_weight(step) or 1 for step in segment.steps)
-    return weight <= MAX_WEIGHT and len(segment.steps) <= 2 * MAX_STEPS
+    return weight <= MAX_WEIGHT

@@ -138,11 +138,11 @@ async def test_requests_beyond_the_slice_run_in_order():
 async def test_a_kernel_that_far_overruns_its_cost_is_named_once(stage, caplog):
     @asyncrt.kernel(name="t.hog", cost=1)
     def hog(seconds, *, tag):
-        time.sleep(seconds * 2 * overrun.allowance(2))
+        time.sleep(seconds * 1.5 * overrun.allowance(2))
         return 0
 
     function = load(func("x", "b", op("a", "hog", "x"), op("b", "inline", "a")))
-    for slow in (0, 1, 1, 1):
+    for slow in (0, 1, 1, 1, 1, 1, 1):
         await function(slow)
     assert len([record for record in caplog.records if "'t.hog'" in record.getMessage()]) == 1
 
