@@ -10,7 +10,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Set
 from contextvars import Context
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -125,6 +125,7 @@ class Batcher:
         return entries
 
     async def _main(self) -> None:
+        self._lane.serving.set(self.tasks)
         parts = [self._choose()]
         self._starting -= 1
         self._review()
@@ -144,8 +145,9 @@ class Batcher:
         count = len(parts[-1])
         try:
             results = await self._run([entry.item for entry in parts[-1]])
-            if not hasattr(results, "__len__") or len(results) != count:
-                gave = len(results) if hasattr(results, "__len__") else type(results).__name__
+            listed = hasattr(results, "__len__") and not isinstance(results, Mapping | Set | str)
+            if not listed or len(results) != count:
+                gave = len(results) if listed else type(results).__name__
                 raise ValueError(f"a batch of {count} items must give {count} results, not {gave}")
         except Exception as error:
             if count > 1 and any(entry.batcher is not None for entry in parts[-1]):

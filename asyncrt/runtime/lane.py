@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import functools
 from collections import OrderedDict, deque
-from collections.abc import Callable, Sequence
-from contextvars import Context, copy_context
+from collections.abc import Callable, Sequence, Sized
+from contextvars import Context, ContextVar, copy_context
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, cast
 
@@ -18,7 +18,6 @@ from asyncrt.runtime.observing import EVERYWHERE, Observation, ObservedFrame
 from asyncrt.runtime.request import ExecutedRequest, Request
 from asyncrt.runtime.scheduler import scheduler_of
 from asyncrt.runtime.statistics import Tally
-from asyncrt.runtime.task_run import inside_kernel
 from asyncrt.values import limits
 from asyncrt.values.async_value import AsyncValue, wake
 from asyncrt.values.errors import Overloaded
@@ -44,6 +43,8 @@ class Lane:
         self.running: dict[Request, bool] = {}  # whether it takes up room
         self.queued: OrderedDict[Request, None] = OrderedDict()
         self.batchers: dict[object, Batcher] = {}
+        # In the context of a request or a batch: its open work, which is empty once it has ended.
+        self.serving: ContextVar[Sized] = ContextVar("asyncrt.serving")
         self._max_queued = runtime._max_queued
         self._timers = runtime._timers
         self._slots: dict[object, asyncio.Semaphore] = {}
@@ -54,7 +55,7 @@ class Lane:
         """Run a caller's request now or in its turn. Raises `Overloaded` if it cannot wait."""
         if self.room > 0 and not self.closed:
             self.start(request, takes_room=True)
-        elif inside_kernel():
+        elif self.serving.get(()):
             self.start(request)  # It serves a request that is in flight, and would wait for ever.
         elif self.closed:
             request.work.clear()
@@ -75,6 +76,7 @@ class Lane:
     def enrol(self, request: Request, takes_room: bool) -> None:
         self.running[request] = takes_room
         self.room -= takes_room
+        request.context.run(self.serving.set, request.pending)
         if self.observers or EVERYWHERE:
             request.observation = Observation(request, (*self.observers, *EVERYWHERE))
 

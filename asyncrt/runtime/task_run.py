@@ -74,9 +74,3 @@ class TaskRun:
     def _reap(self, task: asyncio.Task[None]) -> None:
         self._task = None
         self._request.settle(self)
-
-
-def inside_kernel() -> bool:
-    """Whether the running task is an async kernel's."""
-    task = asyncio.current_task()
-    return task is not None and getattr(task.get_coro(), "cr_code", None) is TaskRun._main.__code__

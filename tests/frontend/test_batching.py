@@ -78,6 +78,12 @@ async def test_a_malformed_item_fails_alone_and_the_batcher_lives_on(caplog, is_
     assert logged_errors(caplog) == []
 
 
+async def test_a_dict_does_not_pass_for_the_list_of_its_keys():
+    model = batched()(lambda items: {"scores": items})
+    with pytest.raises(ValueError, match="not dict"):
+        await bound(lambda x: model(x))(1)
+
+
 async def test_requests_that_have_left_never_reach_the_model():
     seen = []
     traced = bound(

@@ -102,6 +102,49 @@ async def test_a_kernel_may_call_a_function_of_a_full_runtime():
     assert await runtime.load(function(nested))(1) == [1]
 
 
+@pytest.mark.parametrize("declare", [kernel, batched()])
+async def test_a_kernel_may_call_a_full_runtime_from_tasks_of_its_own(declare):
+    runtime = asyncrt.Runtime(max_in_flight=1, max_queued=0)
+    inner = runtime.load(function(lambda x: x))
+
+    @declare
+    async def fan_out(items):
+        return await asyncio.gather(*map(inner, items))
+
+    assert await runtime.load(function(lambda x: fan_out(x)))([1, 2]) == [1, 2]
+
+
+async def test_a_kernel_is_held_to_the_limits_of_another_runtime(stage):
+    full = asyncrt.Runtime(max_in_flight=1, max_queued=0)
+    held = full.load(function(lambda: wait(tag="held")))
+    inner = full.load(function(lambda: 1))
+
+    @kernel
+    async def call_inner():
+        return await inner()
+
+    held.execute()
+    with pytest.raises(Overloaded):
+        await bound(lambda: call_inner())()
+    await full.aclose(0)
+
+
+async def test_a_task_that_outlives_its_request_needs_admission(stage):
+    runtime = asyncrt.Runtime()
+
+    async def call_later():
+        await stage.gate("later")
+        await spawning()
+
+    spawn = kernel(cost=900)(lambda: asyncio.create_task(call_later()))
+    spawning = runtime.load(function(lambda: spawn()))
+    task = await spawning()
+    await runtime.aclose()
+    stage.release("later")
+    with pytest.raises(RuntimeError, match="closed"):
+        await task
+
+
 async def test_aclose_drains_accepted_requests(stage):
     runtime = asyncrt.Runtime(max_in_flight=1)
     traced = runtime.load(function(lambda: wait(tag="a")))
