@@ -38,9 +38,9 @@ def record(name, calls, run):
     (MODELS / name / "calls.jsonl").write_text("\n".join(lines) + "\n")
 
 
-def export(name, module, calls):
+def export(name, module, calls, **options):
     signatures = {signature: getattr(module, signature) for signature, _ in calls}
-    tf.saved_model.save(module, MODELS / name, signatures)
+    tf.saved_model.save(module, MODELS / name, signatures, tf.saved_model.SaveOptions(**options))
     (MODELS / name / "fingerprint.pb").unlink()
     loaded = tf.saved_model.load(MODELS / name)
 
@@ -114,10 +114,12 @@ class Service(tf.Module):
         self.words = lookup.StaticHashTable(words, -1)
         self.prices = lookup.StaticHashTable(lookup.KeyValueTensorInitializer(["tea"], [2.5]), 0.0)
         self.matrix = tf.Variable(numbers(2, 2))
+        self.menu = tf.saved_model.Asset(vocabulary)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
     def find(self, words):
-        return {"ids": self.words.lookup(words), "prices": self.prices.lookup(words)}
+        menu = tf.io.read_file(self.menu)
+        return {"ids": self.words.lookup(words), "prices": self.prices.lookup(words), "menu": menu}
 
     @tf.function(input_signature=[ROWS])
     def batched(self, x):
@@ -194,7 +196,10 @@ def main():
     shutil.rmtree(MODELS, ignore_errors=True)
     x = numbers(3, 2)
     turns = [("recur", {"x": x, "steps": steps}) for steps in (0, 1, 2, 5, -1)]
-    export("layers", Layers(), [("normalize", {"image": numbers(2, 2, 3, 1)}), *turns])
+    calls = [("normalize", {"image": numbers(2, 2, 3, 1)}), *turns]
+    # Shards this small cut the variables into slices.
+    sharding = tf.train.experimental.MaxShardSizePolicy(24)
+    export("layers", Layers(), calls, experimental_sharding_callback=sharding)
     deposits = [("deposit", {"amount": amount}) for amount in (2.0, 0.5)]
     export("account", Account(), [*deposits, ("repeat", {"times": 2}), *[("train", {"x": x})] * 2])
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -123,6 +123,23 @@ async def test_fetching_from_a_branch_that_is_not_taken_fails(tmp_path):
         await main(x=0.0, p=False)
 
 
+async def test_a_predicate_is_recognised_through_a_copy_made_after_an_interruption(tmp_path):
+    nodes = [X, P, node("outer", "Switch", "x", "p", T=F32)]
+    nodes += [node("q", "IsFinite", "outer:1", T=F32), node("outside", "Abs", "x", T=F32)]
+    nodes += [node("copy", "Identity", "q", T=BOOL), node("a", "Switch", "outside", "q", T=F32)]
+    nodes += [node("b", "Switch", "x", "copy", T=F32), node("m", "Merge", "a:1", "b", T=F32, N=2)]
+    program = read_graph(tmp_path, [*nodes, node("y", "Merge", "m", "outer", T=F32, N=2)])
+    assert [await answer(program, x=x, p=True) for x in (-2, -np.inf)] == [2, -np.inf]
+
+
+async def test_a_switch_may_have_many_branches(tmp_path):
+    nodes = [X, node("i", "Placeholder", dtype=I32)]
+    nodes += [node("s", "_SwitchN", "x", "i", T=F32, num_outs=3)]
+    nodes += [node("a", "Neg", "s", T=F32), node("b", "Square", "s:2", T=F32)]
+    program = read_graph(tmp_path, [*nodes, node("y", "Merge", "b", "a", "s:1", T=F32, N=3)])
+    assert [await answer(program, x=3, i=i) for i in (0, 1, 2, 7)] == [-3, 3, 9, 9]
+
+
 async def test_ops_that_tensorflow_has_replaced_run_as_their_successors(tmp_path):
     nodes = [X, const("axis", np.int32(0)), const("ids", np.int32([3, 0, 1]))]
     nodes += [node("twice", "Concat", "axis", "x", "x", T=F32, N=2)]
@@ -231,3 +248,12 @@ def test_wrong_names_for_a_frozen_graph_say_what_it_has(options, message, tmp_pa
     (tmp_path / "graph.pbtxt").write_text(TEXT)
     with pytest.raises(ProgramError, match=message):
         read_tensorflow(tmp_path / "graph.pbtxt", **options)
+
+
+async def test_a_users_kernel_serves_an_op_inside_a_function(tmp_path):
+    @asyncrt.kernel(name="tf.ImportedTriple", cost=1)
+    def triple(x):
+        return np.asarray(x) * 3
+
+    body = function("f", [node("t", "ImportedTriple", "x", T=F32)], "t:tripled:0")
+    assert await answer(read_graph(tmp_path, [X, call("y", "f", "x")], [body]), x=2) == 6

@@ -107,11 +107,12 @@ async def test_the_fallback_runs_ops_that_have_no_kernel(tmp_path):
     assert_matches(result, {"y": tf.math.zeta(3.0, 1.0) + tf.math.digamma(3.0)})
 
 
-async def test_outputs_keep_their_order_in_a_file_made_without_the_fallback(tmp_path):
+async def test_ops_keep_their_outputs_and_defaults_in_a_file_made_without_the_fallback(tmp_path):
     @tf.function(input_signature=[tf.TensorSpec([3, 3])])
     def decompose(x):
         s, _, v = tf.raw_ops.Svd(input=x)
-        return {"y": tf.abs(v) * s}
+        # The file leaves out this op's `out_type`, which is the default.
+        return {"y": tf.abs(v) * s, "rank": tf.raw_ops.LowerBound(sorted_inputs=x * 0, values=x)}
 
     module = tf.Module()
     module.decompose = decompose

@@ -69,6 +69,26 @@ async def test_ops_without_kernels_are_all_named_and_stop_only_their_signature()
     assert np.asarray((await model["find"](words=["tea"]))["ids"]).tolist() == [1]
 
 
+async def test_a_sparse_or_ragged_tensor_comes_as_its_parts(folder):
+    def add_composites(model):
+        outputs = model.meta_graphs[0].signature_def["find"].outputs
+        ids, prices = outputs["ids"].name, outputs["prices"].name
+        sparse = outputs["s"].coo_sparse
+        sparse.indices_tensor_name = sparse.dense_shape_tensor_name = ids
+        sparse.values_tensor_name = prices
+        for name in (prices, ids):
+            outputs["r"].composite_tensor.components.add(name=name)
+
+    edit(folder, add_composites)
+    result = await load(folder)["find"](words=["tea"])
+    parts = {"s_indices": [1], "s_values": [2.5], "s_dense_shape": [1], "r_0": [2.5], "r_1": [1]}
+    assert {name: result[name].numpy().tolist() for name in parts} == parts
+
+
+def test_a_loaded_model_lists_its_signatures_alone():
+    assert list(load(MODELS / "account")) == ["deposit", "repeat", "train"]
+
+
 def test_a_wrong_signature_says_which_there_are():
     with pytest.raises((KeyError, ProgramError), match=r"batched.*find.*rare"):
         load(MODELS / "service")["serving_default"]

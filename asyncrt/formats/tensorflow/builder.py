@@ -23,7 +23,6 @@ _FOLDED = _BROADCASTING | frozenset(
     | {"ConcatV2", "ExpandDims", "Pack", "Reshape", "ReverseV2", "Squeeze", "Transpose"}
     | {"Rank", "Shape", "Size", "Slice", "Split", "SplitV", "StridedSlice", "Unpack"}
 )
-_SMALL = 64  # elements
 
 
 def type_attribute(dtype: DType) -> ir.TypeAttr:
@@ -50,14 +49,12 @@ class Folder:
     def __init__(self) -> None:
         self._budget = 1 << 22
         self._results: dict[Hashable, list[Value] | None] = {}
-        self._small: dict[bytes, Constant] = {}
+        self._constants: dict[bytes, Constant] = {}
 
     def constant(self, array: Any) -> Value:
-        """Return a new constant, or an equal small one, so that equal uses of it are shared."""
+        """Return the one constant for all computed arrays that equal this one."""
         made = Constant.of(array)
-        return Value(
-            self._small.setdefault(made.serialize(), made) if made.size <= _SMALL else made
-        )
+        return Value(self._constants.setdefault(made.serialize(), made))
 
     def allow(self, stored_size: int) -> None:
         """Account for this many more bytes of tensors in the model's files."""

@@ -1,6 +1,5 @@
 """The nodes of a GraphDef or FunctionDef as the file has them: by name, unordered, with cycles."""
 
-import difflib
 import heapq
 import re
 from collections import defaultdict
@@ -76,6 +75,8 @@ class Source:
 
     def node(self, name: str) -> Any:
         if name not in self.nodes:
+            import difflib
+
             nearest = difflib.get_close_matches(name[:200], list(self.nodes)[:5000], n=1)
             hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
             raise ProgramError(f"the graph has no node named {name!r}{hint}")

@@ -149,7 +149,8 @@ class Graph:
         size = depth = 0
         for node in self.nodes:
             size += max(node.arity, 1)
-            for body in node.bodies:
+            # A loop's condition is inlined twice: before the loop, and at the end of its step.
+            for body in node.bodies + node.bodies[:1] * (node.op == WHILE):
                 body_size, body_depth = body.extent
                 size += body_size
                 depth = max(depth, body_depth + 1)

@@ -25,7 +25,6 @@ from asyncrt.formats.tensorflow.graph import (
 from asyncrt.formats.tensorflow.guards import Choice, Guard, Placer, join
 from asyncrt.formats.tensorflow.op_catalog import FUNCTIONAL, OpCatalog
 from asyncrt.ir import ArrayAttr, StringAttr
-from asyncrt.registry.tf_ops import find_op
 from asyncrt.values.errors import ProgramError
 from asyncrt.values.tensor_proto import checked_layout, serialize_aligned
 
@@ -75,7 +74,7 @@ class Library:
         targets = list(function.control_ret.values())
         if not targets and signature.is_stateful:
             # Before there were control outputs, a function ran all of its effects.
-            described = ((node.name, find_op(node.op)) for node in function.node_def)
+            described = ((node.name, self.catalog.find(node.op)) for node in function.node_def)
             targets = [name for name, op in described if op and op.state in ("writes", "effect")]
         return self.extract(source, Cut([[(name, -1)] for name in parameters], results, targets))
 
@@ -105,6 +104,8 @@ class _Assembler:
         self._graph = Graph(len(cut.parameters))
         self._placer = Placer(self._graph)
         self._node_guards: dict[str, Guard] = {}
+        # What each identity copies. Placing it may reroute its input, and so hide that.
+        self._copied: dict[Value, Value] = {}
         self._tensors: dict[Tensor, tuple[Value, Guard]] = {
             tensor: (value, ())
             for tensors, value in zip(cut.parameters, self._graph.parameters.outputs, strict=True)
@@ -147,7 +148,7 @@ class _Assembler:
             raise definition.error("it needs two inputs")
         count = len(self._source.outputs(definition.name))
         op, branches = (CASE, range(count)) if definition.op == "_SwitchN" else (IF, range(2)[::-1])
-        choice = Choice(op, origin(inputs[1]), count)
+        choice = Choice(op, self._copied.get(inputs[1], inputs[1]), count)
         return [(inputs[0], (*guard, (choice, branch))) for branch in branches]
 
     def _merge(
@@ -179,6 +180,9 @@ class _Assembler:
         _check_arity(node)
         self._placer.add(node, guard)
         outputs = node.outputs
+        if node.op in IDENTITIES:
+            originals = [self._copied.get(value, value) for value in inputs]
+            self._copied.update(zip(outputs, originals, strict=True))
         if node.op in (CALL, WHILE):
             # Seeing through an unchanged argument lets the loop around it find its invariants.
             body = node.bodies[-1]

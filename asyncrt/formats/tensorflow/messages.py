@@ -144,6 +144,10 @@ def blaming(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise ProgramError(f"cannot read the file: {error.strerror}", str(path)) from None
+    except MemoryError:
+        raise ProgramError("the model does not fit in memory", str(path)) from None
+    except RecursionError:
+        raise ProgramError("the model is nested too deeply", str(path)) from None
     except ProgramError as error:
         error.file = error.file or str(path)
         raise

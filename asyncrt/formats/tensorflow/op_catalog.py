@@ -70,19 +70,22 @@ def _layout_value(value: Any) -> int | DType | tuple[DType, ...] | None:
     return None
 
 
-def _one(name: str, dtype: str) -> OpInfo:
-    return OpInfo((Argument(name, dtype),))
+def _one(name: str, dtype: str, state: State | None = None) -> OpInfo:
+    return OpInfo((Argument(name, dtype),), state)
 
 
-def _list(name: str, dtypes: str) -> OpInfo:
-    return OpInfo((Argument(name, dtypes, dtypes),))
+def _list(name: str, dtypes: str, state: State | None = None) -> OpInfo:
+    return OpInfo((Argument(name, dtypes, dtypes),), state)
 
 
 _SWITCH = OpInfo((Argument("output_false", "T"), Argument("output_true", "T")))
 _MERGE = OpInfo((Argument("output", "T"), Argument("value_index", "int32")))
 # The ops that never reach a kernel, because the importer takes them apart.
 _STRUCTURAL = {
-    **{op: _list("output", "T" if "While" in op else "Tout") for op in FUNCTIONAL},
+    **{op: _list("output", "Tout") for op in ("PartitionedCall", "StatelessIf", "StatelessCase")},
+    **{op: _list("output", "Tout", "effect") for op in ("StatefulPartitionedCall", "If", "Case")},
+    "StatelessWhile": _list("output", "T"),
+    "While": _list("output", "T", "effect"),
     **{op: _one("output", "T") for op in ("Enter", "RefEnter", "Exit", "RefExit", "RefIdentity")},
     "NextIteration": _one("output", "T"),
     "RefNextIteration": _one("output", "T"),
@@ -97,8 +100,8 @@ _STRUCTURAL = {
     "ReadFile": _one("contents", "string"),
     "DisableCopyOnRead": OpInfo(()),
     # Those of version 1 that become other ops
-    **{op: _one("output_ref", "T") for op in ("Assign", "AssignAdd", "AssignSub")},
     **{op: _one("ref", "dtype") for op in ("Variable", "VariableV2")},
+    **{op: _one("output_ref", "T", "writes") for op in ("Assign", "AssignAdd", "AssignSub")},
     "Concat": _one("output", "T"),
     "Gather": _one("output", "Tparams"),
     "TopK": OpInfo((Argument("values", "T"), Argument("indices", "int32"))),
