@@ -1,30 +1,20 @@
 """Compiles a plan a little at a time, so that the event loop can run in between."""
 
-import threading
 from collections.abc import Callable, Iterator
 
 from asyncrt.compiler.generate import generate_block, generate_call, generate_segment
 from asyncrt.compiler.partition import partition
+from asyncrt.compiler.pieces import Pieces
 from asyncrt.compiler.plan import Block, Plan, Step, Wiring
 from asyncrt.compiler.wiring import Segment, segments_of
 from asyncrt.registry import Branch
 
 
-class Compilation:
-    """The compiling of one plan. Any loop that calls the plan may carry it on."""
+class Compilation(Pieces):
+    """The compiling of one plan."""
 
     def __init__(self, plan: Plan) -> None:
-        self._pieces = _compile(plan)
-        self._lock = threading.Lock()
-
-    def advance(self) -> bool:
-        """Compile one more piece, unless another thread is at it. Return whether any is left."""
-        if not self._lock.acquire(blocking=False):
-            return True
-        try:
-            return next(self._pieces, False)
-        finally:
-            self._lock.release()
+        super().__init__(_compile(plan))
 
 
 def _compile(plan: Plan) -> Iterator[bool]:

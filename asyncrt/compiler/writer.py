@@ -9,7 +9,8 @@ import itertools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import Context
 from time import perf_counter
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -18,11 +19,13 @@ from asyncrt import ir
 from asyncrt.compiler.analysis import runs_in_task
 from asyncrt.compiler.overrun import Probes, allowance
 from asyncrt.compiler.plan import Plan, Step
+from asyncrt.compiler.variant import Variant, specialises
 from asyncrt.ir.types import SCALAR_TYPES
-from asyncrt.registry import Branch, Compute, Suspend, Template, total_size
+from asyncrt.registry import Branch, Compute, Suspend, Template, no_work, total_size
 from asyncrt.values.chain import CHAIN
 
 LISTING = "__listing__"  # the global of a generated function that holds its Listing
+ON_SURPRISE = "surprised"  # the global that a variant calls with a register that fails its check
 _DUMP_VARIABLE = "ASYNCRT_DUMP_CODE"
 _serial = itertools.count()
 
@@ -39,6 +42,7 @@ class Listing(NamedTuple):
     lines: dict[int, Line]
     registers: dict[str, int]  # by the name of the local
     unwrapped: dict[int, Callable[[int], int]]  # the registers whose locals still need wrapping
+    folded: Mapping[int, Callable[[], Any]]  # makes the registers that may have no local
 
     @property
     def plan(self) -> Plan:
@@ -47,14 +51,29 @@ class Listing(NamedTuple):
         return plan
 
 
+def body_name(index: int) -> str:
+    """The global that holds the body of the step at `index`, if that step can be specialised."""
+    return f"body{index}"
+
+
 class Writer:
-    def __init__(self, plan: Plan, steps: list[Step], given: Sequence[int], kept: set[int]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        steps: list[Step],
+        given: Sequence[int],
+        kept: set[int],
+        variant: Variant | None = None,
+        entered: Context | None = None,
+    ) -> None:
+        self._variant = variant or Variant(plan, (), ())
+        self._entered = entered  # the kernels' context, if the whole function runs in a copy of it
         self._plan = plan
         self._types = plan.function.register_types
         self._steps = steps
         self._kept = kept  # the registers that are needed after the last step
         self._source: list[str] = []
-        self._listing = Listing(weakref.ref(plan), steps, given, {}, {}, {})
+        self._listing = Listing(weakref.ref(plan), steps, given, {}, {}, {}, self._variant.remake)
         self._namespace: dict[str, Any] = {LISTING: self._listing}
         self._names: dict[int, str] = {}  # by the id of a bound object
         self._runners: set[str] = set()
@@ -90,7 +109,10 @@ class Writer:
         if timed:
             self.write(f"started = {self.bind('clock', perf_counter)}()")
         for index, step in enumerate(self._steps):
-            if isinstance(step.binding, Branch):
+            self._write_checks(index, step)
+            if step in self._variant.folded:
+                self._write_folded(step)
+            elif isinstance(step.binding, Branch):
                 self._write_branch(index, step, step.binding)
             elif isinstance(step.binding, Suspend):
                 self._write_passing(step, step.binding)
@@ -106,6 +128,26 @@ class Writer:
             limit = allowance(sum(step.cost or 0 for step in self._steps))
             self.write(f"seconds = {self.bind('clock', perf_counter)}() - started")
             self.write(f"if seconds > {limit:.4f}: probes.overran(seconds)")
+
+    def _write_checks(self, index: int, step: Step) -> None:
+        for register, layout in self._variant.checks.get(step, {}).items():
+            shape, dtype = self.bind("shape", layout.shape), self.bind("dtype", layout.dtype)
+            tensor = self.local(register)
+            differs = f"{tensor}.shape != {shape} or {tensor}.dtype != {dtype}"
+            self.write(f"if {differs}: {ON_SURPRISE}({register})", Line(index, True))
+
+    def _write_folded(self, step: Step) -> None:
+        for register in filter(self._has_local, step.values):
+            remake = self.bind("remake", self._variant.remake[register])
+            self.write(f"{self.local(register)} = {remake}()")
+
+    def _has_local(self, register: int) -> bool:
+        """A folded value needs one only for a reader that is not bound to it."""
+        variant = self._variant
+        if register not in variant.values or register in self._kept:
+            return True
+        users = self._users.get(register, ())
+        return not all(user in variant.rebound or user in variant.folded for user in users)
 
     def _write_branch(self, index: int, step: Step, branch: Branch) -> None:
         arguments = [self.value(register) for register in step.arguments]
@@ -141,21 +183,34 @@ class Writer:
         self.write(f"if {target} > {template.safe} or {target} < {low}: {wrap}", Line(index, True))
 
     def _write_call(self, index: int, step: Step, compute: Compute) -> None:
-        operands = [self.value(register) for register in step.arguments]
+        compute, work = self._variant.rebound.get(step, (compute, None))
+        operands = [self._operand(step, register) for register in step.arguments]
         if step.watch is not None:
             parts = [self.bind("kernel", step.body), *operands]
             self._watched[parts[0]] = step
         else:
-            parts = [self.bind("kernel", compute.body), *operands]
-            if compute.context is not None:
+            parts = [self._body(index, step, compute), *operands]
+            if compute.context is not None and compute.context is not self._entered:
                 parts.insert(0, self._runner(compute))
         call = f"{parts[0]}({', '.join(parts[1:])})"
-        if step.gauge is not None:
+        if step.gauge is not None and (work is None or work > step.gauge.quick):
             gauge = self.bind("gauge", step.gauge)
-            self.write(f"work = {self._work(step, compute)}", Line(index, True))
+            amount = self._work(compute, operands) if work is None else self.bind("work", work)
+            self.write(f"work = {amount}", Line(index, True))
             call += f" if work <= {gauge}.quick else {gauge}.run(turn, work, {', '.join(parts)})"
         targets = ", ".join(map(self.local, step.values))
         self.write(f"{targets} = {call}" if targets else call, Line(index, False))
+
+    def _operand(self, step: Step, register: int) -> str:
+        if step in self._variant.rebound and register in self._variant.values:
+            return self.bind("constant", self._variant.values[register])
+        return self.value(register)
+
+    def _body(self, index: int, step: Step, compute: Compute) -> str:
+        if not specialises(step):
+            return self.bind("kernel", compute.body)
+        self._namespace[body_name(index)] = compute.body
+        return body_name(index)
 
     def _runner(self, compute: Compute) -> str:
         """Name the `run` method of this call's copy of a kernel's context."""
@@ -165,8 +220,9 @@ class Writer:
             self.write(f"in_{context} = {context}.copy().run")
         return f"in_{context}"
 
-    def _work(self, step: Step, compute: Compute) -> str:
-        operands = [self.value(register) for register in step.arguments]
+    def _work(self, compute: Compute, operands: list[str]) -> str:
+        if compute.work is no_work:
+            return "0"
         if compute.work is total_size and 0 < len(operands) <= 8:
             return " + ".join(f"{operand}.size" for operand in operands)
         return f"{self.bind('work', compute.work)}({', '.join(operands)})"
@@ -175,7 +231,7 @@ class Writer:
         ended = [register for register in step.inputs if self._users[register][-1] is step]
         if not runs_in_task(step):
             ended += [register for register in step.values if register not in self._users]
-        self.delete(register for register in ended if register not in self._kept)
+        self.delete(r for r in ended if r not in self._kept and self._has_local(r))
 
     def delete(self, registers: Iterable[int]) -> None:
         """Let go of the values that may be large."""

@@ -7,6 +7,7 @@ Registers hold plain values: `int`, `bool` and `float` for scalars, and a NumPy 
 scalar for a `!tfrt_fallback.tf_tensor`. `FallbackTensor` wraps one only where users' code sees it.
 """
 
+import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextvars import Context
 from dataclasses import dataclass
@@ -23,6 +24,17 @@ class Callee(Protocol):
     name: str
     argument_types: tuple[str, ...]
     result_types: tuple[str, ...]
+
+
+class Layout(NamedTuple):
+    """All that a tensor is but its elements."""
+
+    dtype: Any  # NumPy's
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 class Site(NamedTuple):
@@ -42,6 +54,8 @@ class Site(NamedTuple):
     fallback: str | None  # `load`'s argument
     function_named: Callable[[str], Callee]  # any other function of the program
     link: Callable[[Function], Callee] | None = None  # a function that the kernel has built
+    # Of every operand, when the op is specialised. It has then run on such operands without error.
+    layouts: Sequence[Layout] = ()
 
     @property
     def attributes(self) -> Attributes:
@@ -104,6 +118,10 @@ class Compute:
     policy: Policy | None = None
     device: str | None = None  # None: the op's `device` attribute, if that names a device
     label: str | None = None  # for errors and traces, where it says more than the kernel's name
+    # Binds a pure op on tensors again, given `Site.constants` and `Site.layouts`. The new binding
+    # has the same context and work, and gives the same results and errors for such operands.
+    specialise: Callable[[Mapping[int, Any], Sequence[Layout]], "Compute | Constant"] | None = None
+    regular: bool = False  # once specialised: the work and the results' layouts never vary
 
 
 def total_size(*tensors: Any) -> float:
@@ -112,6 +130,11 @@ def total_size(*tensors: Any) -> float:
     for tensor in tensors:
         size += tensor.size
     return size
+
+
+def no_work(*operands: Any) -> float:
+    """The `Compute.work` of a body whose time does not depend on its operands."""
+    return 0
 
 
 class Branch(NamedTuple):

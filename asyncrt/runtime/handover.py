@@ -29,7 +29,7 @@ def hand_over(frame: Frame, failure: Failure) -> None:
     while traceback is not None:
         listing: Listing = traceback.tb_frame.f_globals[LISTING]
         line = listing.lines.get(traceback.tb_lineno)
-        if line is None:  # Between steps, a segment calls the joins that wait for it.
+        if line is None:  # Between steps, code calls a join or a specialised version.
             traceback.tb_frame.clear()
             traceback = _compiled(traceback.tb_next)
             continue
@@ -66,6 +66,8 @@ def _take_locals(python_frame: FrameType, listing: Listing) -> dict[int, Any]:
     for register, wrap in listing.unwrapped.items():
         if type(values.get(register)) is int:
             values[register] = wrap(values[register])
+    for register in listing.folded.keys() - values.keys():
+        values[register] = listing.folded[register]()
     return values
 
 

@@ -20,7 +20,7 @@ from contextvars import Context
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from asyncrt.compiler.compilation import Compilation
+from asyncrt.compiler.pieces import Pieces
 from asyncrt.runtime.failures import make_invoker
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Scheduler:
         self._carefree_until = 0.0
         self._giving_way = False
         self._context = Context()  # so that no callback of ours keeps a request's context alive
-        self._compilations: dict[Compilation, None] = {}
+        self._compilations: dict[Pieces, None] = {}
         self._compiled = False  # in this turn
         self._inbox: deque[Callable[[], None]] = deque()
         self._woken = False
@@ -85,7 +85,7 @@ class Scheduler:
         self._giving_way = bool(self._turn_queued)  # A `_turn` that is queued already is too early.
         self._queue_turn()
 
-    def compile(self, compilation: Compilation) -> None:
+    def compile(self, compilation: Pieces) -> None:
         """Carry `compilation` on, a piece in each turn."""
         self._compilations[compilation] = None
         self._queue_turn()

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from asyncrt.registry import Compute, Constant, Site, dtypes, ir
+from asyncrt.registry import Compute, Constant, Layout, Site, dtypes, ir, no_work
 from asyncrt.registry.tensors import convert
 from asyncrt.registry.tf_ops import Argument, Body, TfOp
+from asyncrt_kernels.tf.precision import unwidened
 from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor, dtype_of
 
 # TensorFlow overflows and divides by zero in silence. NumPy keeps that choice in the context.
@@ -32,29 +33,58 @@ def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Co
     attributes = {**op.defaults, **attributes}
     _check_count("operands", op.inputs, _count_tensors(site.operand_types), attributes)
     _check_count("results", op.outputs, _count_tensors(site.result_types), attributes)
-    inputs = [argument for argument in op.inputs for _ in range(argument.length(attributes))]
-
-    if inferred := _types_to_infer(op, inputs, attributes):
+    if inferred := _types_to_infer(op, attributes):
         body = _bind_by_dtype(op, site, attributes, inferred)
     else:
         bound = _bind(op, site, attributes)
         if isinstance(bound, Constant):
             return bound
-        expected = [dtype for argument in op.inputs for dtype in argument.dtypes(attributes)]
-        body = _guard_dtypes(bound, expected, site)
+        body = _guard_dtypes(bound, _operand_dtypes(op, attributes), site)
+    # A pure op uses none of these, and through them its plan would refer to itself.
+    bare = site._replace(functions=(), resources={}, function_named={}.__getitem__, link=None)
     return Compute(
         body,
-        work=op.work or _no_work,
+        work=op.work or no_work,
         context=QUIET,
         pure=op.pure,
         fresh=op.fresh,
         effect=op.state in ("writes", "effect"),
         label=f"tf.{op.name}",
+        specialise=functools.partial(_specialise, op, bare, attributes) if op.pure else None,
     )
 
 
-def _no_work(*operands: Tensor) -> float:
-    return 0
+def _specialise(
+    op: TfOp,
+    site: Site,
+    attributes: Mapping[str, Any],
+    constants: Mapping[int, Tensor],
+    layouts: Sequence[Layout],
+) -> Compute | Constant:
+    """Bind `op` again without its guards. Raises `ValueError` if an operand needs converting."""
+    site = site._replace(constants=constants, owned=site.owned - set(constants), layouts=layouts)
+    inferred = _types_to_infer(op, attributes)
+    attributes = {**attributes, **{k: dtype_of(layouts[i].dtype) for k, i in inferred.items()}}
+    for position, dtype in enumerate(_operand_dtypes(op, attributes)):
+        if dtype is not None and dtype.numpy != layouts[position].dtype:
+            raise _mismatch(position, layouts[position].dtype, dtype)
+    body = _bind(op, site, attributes)
+    if isinstance(body, Constant):
+        return body
+    if op.shapes_only:
+        results = body(*[np.broadcast_to(np.empty((), dtype), shape) for dtype, shape in layouts])
+        return Constant((results,) if _count_tensors(site.result_types) == 1 else tuple(results))
+    positions = op.input_positions(attributes)
+    regular = (
+        op.shaped_by is not None
+        and all(i in constants for name in op.shaped_by for i in positions[name])
+        and not any(layout.dtype.hasobject for layout in layouts)  # Strings vary in length.
+    )
+    return Compute(unwidened(body, site), work=op.work or no_work, context=QUIET, regular=regular)
+
+
+def _operand_dtypes(op: TfOp, attributes: Mapping[str, Any]) -> list[DType | None]:
+    return [dtype for argument in op.inputs for dtype in argument.dtypes(attributes)]
 
 
 def _count_tensors(types: Sequence[str]) -> int:
@@ -95,10 +125,9 @@ def _check_count(
         raise ValueError(f"the number of {what} must be {expected}, not {count}")
 
 
-def _types_to_infer(
-    op: TfOp, inputs: Sequence[Argument], attributes: Mapping[str, Any]
-) -> dict[str, int]:
+def _types_to_infer(op: TfOp, attributes: Mapping[str, Any]) -> dict[str, int]:
     """The type attributes that are left out and do matter, each with an operand that shows it."""
+    inputs = [argument for argument in op.inputs for _ in range(argument.length(attributes))]
     first: dict[str, int] = {}
     inferred = {}
     for position, argument in enumerate(inputs):

@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body
 from asyncrt_kernels.tf.support import Tensor
+
+_INNER = "without_widening"
 
 
 def is_half(tensor: Tensor) -> bool:
@@ -27,4 +30,12 @@ def widened(body: Body) -> Body:
             return [result.astype(first.dtype) for result in results]
         return results.astype(first.dtype)
 
+    vars(run)[_INNER] = body
     return run
+
+
+def unwidened(body: Body, site: Site) -> Body:
+    """Undo `widened` where the operands are known not to need it."""
+    if not site.layouts or any(layout.dtype.itemsize == 2 for layout in site.layouts):
+        return body
+    return getattr(body, _INNER, body)

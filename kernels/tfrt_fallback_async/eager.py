@@ -73,6 +73,7 @@ def link_with_fallback(
         body=lambda *operands: (eager() if foreign(operands) else body)(*operands),
         work=lambda *operands: _ENDLESS_WORK if foreign(operands) else work(*operands),
         fresh=False,
+        specialise=None,
     )
 
 

@@ -114,6 +114,7 @@ def _bind_with_allocator(site: Site) -> Binding:
         binding,
         body=_without_first(binding.body),
         work=binding.work and _without_first(binding.work),
+        specialise=None,
     )
 
 
