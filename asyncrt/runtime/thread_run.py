@@ -120,9 +120,7 @@ class ThreadRun:
         if self._step is not None and self._ahead is not None:
             values = self._step.values
             outcome, self._ahead.outcome = self._ahead.outcome, None
-            known.update(
-                zip(values, [outcome] if len(values) == 1 else outcome or (), strict=False)
-            )
+            known.update(zip(values, outcome if len(values) > 1 else [outcome], strict=False))
             self._arguments = [known.get(register, CHAIN) for register in step.arguments]
         return step
 

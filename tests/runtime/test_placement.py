@@ -189,3 +189,10 @@ async def test_with_no_threads_a_run_is_first_in_first_out(stage):
     await load(func("", "d", *lines), threads=0)()
     assert stage.ran == ["e", "a", "d", "b", "c"]
     assert set(stage.threads.values()) == {threading.current_thread()}
+
+
+async def test_a_run_on_a_thread_ignores_what_a_kernel_without_results_returns(stage):
+    lines = op("ch1", "inline", "ch0", cost=5000), op("ch2", "inline", "ch1", cost=5000)
+    async with asyncio.timeout(PATIENCE):
+        await load(func("ch0", "ch2", *lines))()
+    assert stage.ran == ["ch1", "ch2"]
