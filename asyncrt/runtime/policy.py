@@ -21,20 +21,23 @@ from asyncrt.values.async_value import AsyncValue
 
 if TYPE_CHECKING:
     from asyncrt.runtime.lane import Lane
+    from asyncrt.runtime.task_run import TaskRun
 
 _FIRST_BACKOFF = 0.005
 _MAX_BACKOFF = 1.0
 _jitter = random.Random()  # The shared generator may be seeded by the user, for other ends.
 
 
-async def call_guarded(lane: Lane, step: Step, arguments: Sequence[Any]) -> Any:
-    policy = step.compute.policy or Policy()
-    call = _Call(lane, step, policy)
-    attempt = call.join_batch if policy.max_batch_size else call.run
+async def call_guarded(lane: Lane, run: TaskRun, arguments: Sequence[Any]) -> Any:
+    policy = run.step.compute.policy or Policy()
+    call = _Call(lane, run.step, policy)
+    attempt = functools.partial(call.join_batch if policy.max_batch_size else call.run, run)
     for retry in range(policy.retries):
         try:
             return await _within(policy.timeout, attempt, arguments)
         except Exception:
+            if run.abandoned:  # The kernel made an error of its cancellation.
+                raise
             backoff = min(_MAX_BACKOFF, _FIRST_BACKOFF * 2 ** min(retry, 20))
         await asyncio.sleep(backoff * _jitter.uniform(0.5, 1.0))
     return await _within(policy.timeout, attempt, arguments)
@@ -67,12 +70,13 @@ class _Call:
         self._policy = policy
         self._returned: AsyncValue[None] | None = None  # by the latest attempt's thread
 
-    async def run(self, arguments: Sequence[Any]) -> Any:
+    async def run(self, run: TaskRun, arguments: Sequence[Any]) -> Any:
         if self._returned is not None:
             await self._returned
         slots = self._slots()
         if slots is not None:
             await slots.acquire()
+        run.past_limits = True
         return await self._run_in_slot(arguments, slots)
 
     def _slots(self) -> asyncio.Semaphore | None:
@@ -93,7 +97,8 @@ class _Call:
             if slots is not None:
                 slots.release()
 
-    async def join_batch(self, arguments: Sequence[Any]) -> Any:
+    async def join_batch(self, run: TaskRun, arguments: Sequence[Any]) -> Any:
+        run.past_limits = True
         policy = self._policy
         assert policy.max_batch_size is not None
         run = functools.partial(_run_batch, self._lane, self._step, policy)

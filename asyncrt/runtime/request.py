@@ -9,6 +9,7 @@ which is all that holds the frames, and abandons the activities.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import Context
@@ -199,9 +200,10 @@ class AwaitedRequest(Request):
             self.cancel()
             self.failure = None
             self.results = []
-            if not self.ended:
+            while not self.ended:  # As in a TaskGroup, being cancelled again leaves no task behind.
                 self.waiter = self.scheduler.loop.create_future()
-                await self.waiter
+                with contextlib.suppress(asyncio.CancelledError):
+                    await self.waiter
             raise
 
     def check(self, sink: Sink, ports: Iterable[int], failure: Failure) -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class TaskRun:
     """It carries the request on from inside the task, a turn sooner than a done callback could."""
 
-    __slots__ = ("_arguments", "_frame", "_request", "_task", "started", "step")
+    __slots__ = ("_arguments", "_frame", "_request", "_task", "past_limits", "started", "step")
 
     def __init__(self, frame: Frame, step: Step, arguments: list[Any]) -> None:
         self._request = request = frame.request
@@ -25,20 +25,29 @@ class TaskRun:
         self.step = step
         self._arguments = arguments
         self.started = 0.0
+        self.past_limits = not step.guarded  # It no longer waits for its first slot.
         request.pending[self] = None
         # Not `create_task`: an eager task factory would start the kernel inside other inline work.
         self._task: asyncio.Task[None] | None = asyncio.Task(
             self._main(), loop=request.scheduler.loop
         )
 
+    @property
+    def abandoned(self) -> bool:
+        return self._frame is None
+
     async def _main(self) -> None:
+        waiter = self._request.waiter
+        if waiter is not None and waiter.cancelled():  # The caller has yet to hear of it.
+            self._request.cancel()
+            return
         self.started = perf_counter()
         step = self.step
         # The request carries on below this frame, and an error's traceback may keep the frame. So
         # the outcome is in no local, only in a box that its receiver empties.
         try:
             if step.guarded:
-                box = [await call_guarded(self._request.lane, step, self._arguments)]
+                box = [await call_guarded(self._request.lane, self, self._arguments)]
             else:
                 box = [await step.body(*self._arguments)]
         except (KeyboardInterrupt, SystemExit):
@@ -63,7 +72,7 @@ class TaskRun:
         del frame
 
     def abandon(self, spare_effects: bool) -> bool:
-        spared = spare_effects and self.step.effect and self.started
+        spared = spare_effects and self.step.effect and self.started and self.past_limits
         if self._frame is not None and self._task is not None and not spared:
             self._frame = None
             self._task.cancel()

@@ -220,3 +220,37 @@ async def test_failed_requests_are_freed_without_the_collector(failing, wrap):
             if alive:
                 await asyncio.sleep(0)
         assert not alive
+
+
+async def test_a_kernel_that_makes_an_error_of_its_cancellation_is_not_retried(stage, caplog):
+    @kernel(retries=3)
+    async def fetch():
+        stage.note("a")
+        try:
+            await stage.gate("a")
+        except asyncio.CancelledError:
+            stage.release("a")
+            raise Boom("aborted") from None
+
+    task = asyncio.create_task(bound(lambda: [fetch()])())
+    await stage.started("a")
+    task.cancel()
+    await asyncio.wait([task])
+    assert stage.ran == ["a"] and logged_errors(caplog) == ["aborted"]
+
+
+async def test_a_failing_call_does_not_start_an_effect_that_waits_for_a_slot(stage):
+    write = kernel(effect=True, max_concurrency=1)(wait.__wrapped__)
+    runtime = asyncrt.Runtime()
+    holder = asyncio.create_task(runtime.load(function(lambda: write(tag="first")))())
+    failing = runtime.load(function(lambda: [write(tag="second"), wait(tag="bad")]))
+    task = asyncio.create_task(failing())
+    await stage.started("bad")
+    stage.release("bad")
+    await turns()
+    stage.release("first")
+    stage.release("second")
+    await holder
+    with pytest.raises(Boom):
+        await task
+    assert stage.ran == ["first", "bad"]

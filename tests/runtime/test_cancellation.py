@@ -105,3 +105,38 @@ def test_a_stuck_thread_does_not_hold_up_the_exit():
         asyncio.run(main())
     """
     assert subprocess.run([sys.executable, "-c", script], timeout=PATIENCE).returncode == 0
+
+
+async def test_a_task_that_was_made_before_the_cancel_does_not_start_its_kernel(stage):
+    function = load(func("", "a", op("a", "later")))
+    task = asyncio.create_task(function())
+    while len(asyncio.all_tasks()) < 3:
+        await asyncio.sleep(0)
+    started = list(stage.ran)
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled() and stage.ran == started
+
+
+async def test_a_caller_that_is_cancelled_again_still_waits_for_its_tasks(stage):
+    @asyncrt.kernel
+    async def slow_to_stop():
+        stage.note("a")
+        try:
+            await stage.gate("never")
+        finally:
+            await stage.gate("clean")
+
+    @asyncrt.function
+    def traced():
+        return slow_to_stop()
+
+    task = asyncio.create_task(asyncrt.Runtime().load(traced)())
+    await stage.started("a")
+    for _ in range(3):
+        task.cancel()
+        await turns()
+    assert not task.done()
+    stage.release("clean")
+    await asyncio.wait([task])
+    assert task.cancelled() and len(asyncio.all_tasks()) == 1
