@@ -227,7 +227,7 @@ def map_items(site: Site) -> Suspend:
         yield from (link for link in chain if isinstance(link, AsyncValue))
         failures = [
             gathering.failed,
-            *(c for c in chain if isinstance(c, AsyncValue) and c.exception()),
+            *(c for c in chain if isinstance(c, AsyncValue) and c.exception() is not None),
         ]
         failed = next(filter(None, failures), None)
         return [*chain, gathering.results] if failed is None else [failed] * (chains + 1)

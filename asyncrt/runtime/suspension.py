@@ -53,13 +53,17 @@ class Suspension:
 
     def _resume(self, _: Any = None, __: Any = None) -> None:
         request = self.frame.request
+        earlier_work = len(request.work)
         outcome = request.scheduler.invoke((_next, (self._generator,)))
         if request.stopped:
             return
         if outcome is None:
             request.lane.defer(request, functools.partial(request.resume, self._resume, None, None))
         elif isinstance(outcome, AsyncValue):
-            request.watch(outcome, self._resume, None)
+            if outcome.done():  # The calls that the body has just started go first.
+                request.work.insert(earlier_work, (self._resume, None, None))
+            else:
+                request.watch(outcome, self._resume, None)
         else:
             self._generator = None
             del request.pending[self]

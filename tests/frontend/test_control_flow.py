@@ -171,3 +171,10 @@ async def test_effects_in_a_map_keep_the_order_of_the_items(stage, caplog):
     assert await traced([1, 2]) == [None, None]
     assert await traced([1, 0, 2]) == "failed"
     assert written == [10, 5, 2, 10, 2] and logged_errors(caplog) == []
+
+
+async def test_a_map_starts_its_first_items_before_it_has_read_them_all(stage):
+    items = iter(range(10_000))
+    with pytest.raises(Boom):
+        await bound(lambda xs: asyncrt.map(lambda x: inline(x, tag="bad"), xs))(items)
+    assert next(items) < 100
