@@ -91,7 +91,9 @@ class AsyncValue(Generic[T]):
 
     def exception(self) -> BaseException | None:
         """Return the error, or None for a value. Raises `InvalidStateError` while unavailable."""
-        return self._read()[1]
+        _, error, traceback = self._read()
+        # As in `result`: otherwise an error that is passed on would gather every reader's frames.
+        return None if error is None else error.with_traceback(traceback)
 
     def set_result(self, value: T) -> None:
         """Resolve to `value`. Raises `InvalidStateError` if already resolved."""

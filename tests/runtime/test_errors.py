@@ -129,3 +129,15 @@ async def test_exceptions_that_asyncio_treats_specially_are_values_too(cost, rai
     result.and_then(ended.set_result)
     await ended
     assert type(result.exception()) is seen
+
+
+async def test_an_error_that_many_requests_share_does_not_gather_their_frames(stage):
+    function = load(func("x", "a", op("a", "inline", "x")))
+    failed = AsyncValue()
+    failed.set_exception(Boom())
+    lengths = set()
+    for _ in range(3):
+        with pytest.raises(Boom) as raised:
+            await function.execute(failed)[0]
+        lengths.add(len(traceback.extract_tb(raised.value.__traceback__)))
+    assert len(lengths) == 1
