@@ -96,7 +96,7 @@ class ObservedFrame(Frame):
         super().finish(step, outcome)
 
     def finish_late(self, step: Step, failure: Failure | None, timing: Timing) -> None:
-        self._record(step, timing, failure and failure.error)
+        self._record(step, timing, None if failure is None else failure.error)
         self._origins.update(dict.fromkeys(step.op.results, self._observation.cause))
         super().finish_late(step, failure, timing)
 
