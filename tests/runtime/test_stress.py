@@ -5,6 +5,7 @@
 
 import asyncio
 import gc
+import logging
 import os
 import sys
 import threading
@@ -20,10 +21,13 @@ pytestmark = pytest.mark.parametrize("seed", range(int(os.environ.get("STRESS_SE
 
 
 @pytest.fixture(scope="module", autouse=True)
-def log_late_errors_here():
-    """The error of a thread that outlived its loop is logged when it is collected."""
+def drop_expected_errors():
+    """A thread that outlived its loop logs its error when collected, which a kept record delays."""
+    logger = logging.getLogger("asyncrt")
+    logger.addFilter(is_unexpected)
     yield
     gc.collect()
+    logger.removeFilter(is_unexpected)
 
 
 @pytest.fixture(autouse=True)
@@ -35,13 +39,12 @@ def nothing_is_left_behind(caplog):
     for thread in set(threading.enumerate()) - threads:
         thread.join(PATIENCE / 4)  # Sooner than an idle worker would end by itself.
         assert not thread.is_alive()
-    errors = [record for record in caplog.get_records("call") if record.levelname == "ERROR"]
-    assert [record for record in errors if not is_an_unreceived_failure(record)] == []
+    assert [record for record in caplog.get_records("call") if record.levelname == "ERROR"] == []
 
 
-def is_an_unreceived_failure(record):
+def is_unexpected(record):
     unreceived = record.getMessage().startswith("nobody received")
-    return unreceived and isinstance(record.exc_info[1], Boom | TimeoutError)
+    return not (unreceived and isinstance(record.exc_info[1], Boom | TimeoutError))
 
 
 def run_on_a_new_loop(coroutine, number):
