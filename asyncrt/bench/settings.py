@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import NamedTuple
 
-from asyncrt.bench.units import parse_duration
+from asyncrt.bench.units import DECIMAL, parse_duration
 
 ARRIVALS = ("poisson", "uniform")
 ERRORS = "errors"
@@ -57,7 +57,7 @@ def _parse_budget(text: str) -> Budget:
 
 
 def _parse_share(text: str) -> float:
-    if not re.fullmatch(r"0|[\d.]+\s*%", text) or float(text.rstrip("%")) > 100:
+    if not re.fullmatch(rf"0|{DECIMAL}\s*%", text) or float(text.rstrip("%")) > 100:
         raise ValueError(f"{text!r} is not a share from 0% to 100%")
     return float(text.rstrip("%")) / 100
 

@@ -4,7 +4,8 @@ import math
 import re
 
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0}
-_DURATION = re.compile(r"([\d.]+(?:e[-+]?\d+)?)\s*(\D*)")
+DECIMAL = r"(?:\d+\.?\d*|\.\d+)"
+_DURATION = re.compile(rf"({DECIMAL}(?:e[-+]?\d+)?)\s*(\D*)")
 
 
 def parse_duration(text: str, default_unit: str = "") -> float:

@@ -12,7 +12,14 @@ import os
 import sys
 from collections.abc import Sequence
 
-from asyncrt.cli.errors import BAD_INPUT, CLOSED_PIPE, INTERRUPTED, UsageError, report
+from asyncrt.cli.errors import (
+    BAD_INPUT,
+    CLOSED_PIPE,
+    INTERRUPTED,
+    STANDARD_INPUT,
+    UsageError,
+    report,
+)
 from asyncrt.values.errors import ProgramError
 
 COMMANDS = {
@@ -25,9 +32,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line `argv`, by default the process's own, and return its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A program's strings are bytes, and are printed as they are.
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    _prepare_streams()
     try:
         try:
             return _dispatch(sys.argv[1:] if argv is None else argv)
@@ -42,6 +47,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _prepare_streams() -> None:
+    # If one was closed, the event loop would take its descriptor, and libuv aborts on that.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A program's strings are bytes, and are printed as they are.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
 
 
 def _dispatch(argv: Sequence[str]) -> int:
@@ -59,7 +74,11 @@ def _dispatch(argv: Sequence[str]) -> int:
             module.add_arguments(command)
             command.set_defaults(main=module.main)
     args = parser.parse_args(argv)
-    status: int = args.main(args)
+    try:
+        status: int = args.main(args)
+    except MemoryError:  # Input within every limit can still be more than the process may have.
+        file = STANDARD_INPUT if args.program == "-" else args.program
+        raise ProgramError("there is not enough memory for it", file) from None
     return status
 
 

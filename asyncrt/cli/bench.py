@@ -6,7 +6,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TextIO
 
 from asyncrt.bench import comparison, exports, text
 from asyncrt.bench.clock import Clock
@@ -28,7 +28,7 @@ from asyncrt.formats.files import write_whole
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "target", nargs="?", metavar="TARGET", help="a program or a model, or module:callable"
+        "program", nargs="?", metavar="TARGET", help="a program or a model, or module:callable"
     )
     parser.add_argument("--function", metavar="NAME", help="the program's function or signature")
     add_input_option(parser)
@@ -85,8 +85,13 @@ def _add_report_options(group: argparse._ArgumentGroup) -> None:
         help="compare this run with a saved result or, with no target, two saved results",
     )
     group.add_argument("--no-profile", action="store_true", help="skip the pass that times kernels")
+    group.add_argument(
+        "--json",
+        type=writable_path(or_stdout=True),
+        metavar="FILE",
+        help="write the result; - prints it in place of the tables",
+    )
     for option, summary in (
-        ("--json", "write the result; - prints it in place of the tables"),
         ("--html", "write a page with charts"),
         ("--hdr", "write the latencies as an HdrHistogram log"),
     ):
@@ -118,10 +123,10 @@ def _seconds(time: str) -> float:
 
 def main(args: argparse.Namespace) -> int:
     files = args.compare or []
-    if len(files) not in ((2,) if args.target is None else (0, 1)):
+    if len(files) not in ((2,) if args.program is None else (0, 1)):
         raise UsageError("give a target, a target and --compare OLD, or just --compare OLD NEW")
     saved = [comparison.read_result(file) for file in files]
-    if args.target is None:
+    if args.program is None:
         if args.json or args.html or args.hdr or args.budget:
             raise UsageError("--json, --html, --hdr and --budget need a target")
         _print(f"before: {files[0]}, after: {files[1]}", comparison.compare(*saved))
@@ -131,8 +136,10 @@ def main(args: argparse.Namespace) -> int:
         raise UsageError("--compare prints a table, so --json needs a file")
     settings = _settings(args)
     threads = set(threading.enumerate())
-    with contextlib.ExitStack() as guards:
-        status = run_loop(_measure(args, settings, saved, guards))
+    stdout = sys.stdout
+    for_target = sys.stderr if args.json == "-" else stdout  # Its prints would spoil the JSON.
+    with contextlib.ExitStack() as guards, contextlib.redirect_stdout(for_target):
+        status = run_loop(_measure(args, settings, saved, guards, stdout))
         if any(not thread.daemon for thread in set(threading.enumerate()) - threads):
             guards.pop_all()  # Python will wait for these as it exits, and they may be stuck.
     return status
@@ -163,8 +170,8 @@ async def _measure(
     settings: Settings,
     saved: list[Document],
     guards: contextlib.ExitStack[Any],
+    stdout: TextIO,
 ) -> int:
-    stdout = sys.stdout
     async with open_target(args) as (target, name):
         with Watchdog(BAD_INPUT, f"asyncrt: error: calling {name} blocked the loop") as watchdog:
             watchdog.arm(settings.timeout)

@@ -24,12 +24,12 @@ _PROGRAM_OPTIONS = ("function", "device", "tags", "fallback", "feed", "fetch")
 @contextlib.asynccontextmanager
 async def open_target(args: argparse.Namespace) -> AsyncIterator[tuple[Target, str]]:
     """Give the target, bound to its inputs, and its name."""
-    if not os.path.exists(args.target) and (match := _CALLABLE.fullmatch(args.target)):
-        yield _import_callable(args, match[1], match[2]), args.target
+    if not os.path.exists(args.program) and (match := _CALLABLE.fullmatch(args.program)):
+        yield _import_callable(args, match[1], match[2]), args.program
         return
-    if args.target.endswith(".py"):
-        raise UsageError(f"name the callable too, as in {args.target}:handler")
-    program = read_program(args, args.target)
+    if args.program.endswith(".py"):
+        raise UsageError(f"name the callable too, as in {args.program}:handler")
+    program = read_program(args)
     name = args.function
     function = sole_function(program) if name is None else find_function(program, name)
     async with open_runtime(args) as runtime:
@@ -45,20 +45,20 @@ async def open_target(args: argparse.Namespace) -> AsyncIterator[tuple[Target, s
             diagnose(f"asyncrt: note: no --input, so these are generated: {made}")
         # What a program prints on every request would bury the report, and time the terminal.
         with open(os.devnull, "w", errors="replace") as sink, contextlib.redirect_stdout(sink):
-            yield functools.partial(loaded, *inputs), f"{args.target} @{function.name}"
+            yield functools.partial(loaded, *inputs), f"{args.program} @{function.name}"
 
 
 def _import_callable(args: argparse.Namespace, module: str, path: str) -> Target:
     if given := [option for option in _PROGRAM_OPTIONS if getattr(args, option)]:
-        raise UsageError(f"--{given[0]} applies to a program, not to {args.target}")
+        raise UsageError(f"--{given[0]} applies to a program, not to {args.program}")
     for kernels in args.kernels:
         import_user_module(kernels)
     try:
         found: Any = functools.reduce(getattr, path.split("."), import_user_module(module))
     except AttributeError as error:
-        raise UsageError(f"cannot find {args.target}: {error}") from error
+        raise UsageError(f"cannot find {args.program}: {error}") from error
     if not callable(found):
-        raise UsageError(f"{args.target} is not callable")
+        raise UsageError(f"{args.program} is not callable")
     positional, named = [], {}
     for text in args.input:
         name, is_named, rest = text.partition("=")

@@ -11,6 +11,8 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 CLOSED_PIPE = 141
 
+STANDARD_INPUT = "<stdin>"  # its name as a place
+
 
 class UsageError(Exception):
     """The command line asks for something that cannot be done."""

@@ -17,8 +17,8 @@ from asyncrt.values.errors import ProgramError
 from asyncrt.values.limits import CONSTANT_SIZE, FILE_SIZE
 
 _SUFFIXES = {".json", ".npy", ".npz", ".pb"}
-# For a pipe, which has no suffix. No TensorProto starts so: these bytes would open a group.
-_JSON_START = re.compile(rb"[\[{]")
+# For a pipe, which has no suffix. No TensorProto starts so: its first field is the dtype.
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 
 
 class Archive(NamedTuple):

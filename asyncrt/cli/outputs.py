@@ -17,10 +17,14 @@ from asyncrt.values.async_value import AsyncValue
 from asyncrt.values.dtypes import BY_MLIR
 
 
-def writable_path(*suffixes: str) -> Callable[[str], str]:
+def writable_path(*suffixes: str, or_stdout: bool = False) -> Callable[[str], str]:
     """Return an argparse type for a file to write, so that a slip is refused before any work."""
 
     def check(text: str) -> str:
+        if text == "-":
+            if not or_stdout:
+                raise argparse.ArgumentTypeError("this cannot go to standard output: name a file")
+            return text
         path = Path(text)
         if suffixes and path.suffix.lower() not in suffixes:
             raise argparse.ArgumentTypeError(f"{text} must end in {' or '.join(suffixes)}")
@@ -31,10 +35,6 @@ def writable_path(*suffixes: str) -> Callable[[str], str]:
         return text
 
     return check
-
-
-def results_path(text: str) -> str:
-    return text if text == "-" else writable_path(".json", ".npz")(text)
 
 
 def describe_result(result: AsyncValue[Any]) -> str:

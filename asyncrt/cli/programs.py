@@ -9,14 +9,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
-from asyncrt.cli.errors import UsageError, describe_exception
+from asyncrt.cli.errors import STANDARD_INPUT, UsageError, describe_exception
 from asyncrt.formats import files
 from asyncrt.ir import SIGNATURE_OUTPUTS, Function, Program
 from asyncrt.values.errors import ProgramError
 
 _T = TypeVar("_T")
 
-STANDARD_INPUT = "<stdin>"
 _MOST_NAMES = 30
 
 
@@ -78,15 +77,14 @@ def by_name(option: str, pairs: Iterable[tuple[str, _T]]) -> dict[str, _T]:
     return named
 
 
-def read_program(args: argparse.Namespace, path: str | None = None) -> Program:
-    """Import the `--kernels` modules, then read `path`, by default `args.program`."""
+def read_program(args: argparse.Namespace) -> Program:
+    """Import the `--kernels` modules, then read `args.program`."""
     for module in args.kernels:
         import_user_module(module)
-    path = args.program if path is None else path
-    if path == "-":
+    if args.program == "-":
         return files.read_bytes(_read_standard_input(), STANDARD_INPUT)
     return files.read_program(
-        path,
+        args.program,
         tags=args.tags,
         inputs=by_name("--feed", args.feed) or None,
         outputs=by_name("--fetch", args.fetch) or None,
@@ -114,14 +112,14 @@ def import_user_module(name: str) -> ModuleType:
         sys.path.insert(0, folder)
     try:
         module = importlib.import_module(path.stem if is_file else name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A script may parse its arguments when imported.
         raise UsageError(f"cannot import {name}: {_import_failure(error)}") from error
     if is_file and not (module.__file__ and path.samefile(module.__file__)):
         raise UsageError(f"cannot import {name}: another module is named {path.stem!r}; rename it")
     return module
 
 
-def _import_failure(error: Exception) -> str:
+def _import_failure(error: BaseException) -> str:
     import traceback
 
     frames = traceback.extract_tb(error.__traceback__)

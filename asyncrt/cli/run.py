@@ -13,7 +13,7 @@ import asyncrt
 from asyncrt.cli.driver import Driver
 from asyncrt.cli.errors import UsageError, diagnose
 from asyncrt.cli.inputs import add_input_option, read_inputs
-from asyncrt.cli.outputs import describe_result, results_path, writable_path, write_results
+from asyncrt.cli.outputs import describe_result, writable_path, write_results
 from asyncrt.cli.programs import (
     add_program_arguments,
     comma_separated,
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_option(parser)
     parser.add_argument(
         "--output",
-        type=results_path,
+        type=writable_path(".json", ".npz", or_stdout=True),
         metavar="FILE",
         help="write the results to an .npz or .json file; - prints them as JSON",
     )

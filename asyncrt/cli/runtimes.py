@@ -92,7 +92,10 @@ async def _processes(count: int, modules: list[str]) -> AsyncIterator[Executor]:
     # Forking is unsafe once threads run.
     context = multiprocessing.get_context("spawn")
     others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(count, context, _start_worker, (modules,))
+    try:
+        pool = ProcessPoolExecutor(count, context, _start_worker, (modules,))
+    except (OverflowError, ValueError):
+        raise UsageError(f"{count:,} processes are more than this system can have") from None
     try:
         yield pool
     finally:

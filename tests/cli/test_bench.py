@@ -185,3 +185,13 @@ def test_a_terminal_gets_a_bar_and_ruled_tables(spawn):
         assert process.wait(60) == 130
     finally:
         os.close(ours)
+
+
+def test_what_a_callable_prints_stays_out_of_the_json(cli):
+    _, out, err = cli("bench", f"{TARGETS}:announces", *BRIEF, "--warmup", "0.1", "--json", "-")
+    assert json.loads(out)["format"] == 1
+    assert "running" in err
+
+
+def test_a_time_with_two_points_is_told_what_a_time_looks_like(cli):
+    assert "is not a time such as" in cli("bench", f"{TARGETS}:quick", "--duration", "1..2").err

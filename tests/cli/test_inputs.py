@@ -217,3 +217,9 @@ def test_the_obvious_function_is_called_and_otherwise_one_is_asked_for(cli):
     assert "choose a --function; the program has 'step', 'collatz'" in err
     outcome = cli("run", EXAMPLES / "loop.mlir", "--input", "6", "--function", "collatz")
     assert outcome == (0, "result0 = 8\n", "")
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff", "\r\n  "])
+def test_json_without_its_suffix_may_start_with_a_bom_or_space(start, cli):
+    given = write(f"{start}[1, 2]", "saved.txt")
+    assert cli("run", identity(TENSOR), "--input", given).out == "result0 = int32[2] [1, 2]\n"

@@ -188,3 +188,22 @@ def test_a_program_of_scalars_starts_without_the_heavy_imports():
     )
     out = subprocess.check_output([sys.executable, "-c", code, EXAMPLES / "loop.bef"], text=True)
     assert out.endswith("returned 111\nset()\n")
+
+
+def test_a_module_that_exits_when_imported_is_refused(cli):
+    status, _, err = cli("run", calling("a.b"), "--kernels", write("raise SystemExit", "exits.py"))
+    assert status == 2
+    assert "cannot import exits.py: SystemExit" in err
+
+
+@pytest.mark.parametrize("option", [("run", "--trace"), ("bench", "--html"), ("bench", "--hdr")])
+def test_a_dash_is_never_taken_for_the_name_of_an_output_file(option, cli):
+    status, _, err = cli(*option, "-", calling("a.b"))
+    assert status == 2
+    assert "cannot go to standard output" in err
+
+
+def test_more_processes_than_can_exist_are_refused(cli):
+    status, _, err = cli("run", EXAMPLES / "loop.mlir", "--device", f"a=processes:{10**12}")
+    assert status == 2
+    assert "more than this system can have" in err

@@ -99,3 +99,19 @@ def test_past_a_limit_the_status_is_2_and_the_file_is_named(variable, body, cli,
     assert err.startswith("p.mlir:")
     assert variable in err
     assert "'g'" not in out
+
+
+@pytest.mark.parametrize("command", [["run"], ["show"], ["bench"], ["translate", "-o", "p.bef"]])
+def test_a_constant_that_memory_cannot_hold_is_refused_by_file(command, cli, monkeypatch):
+    monkeypatch.setenv("ASYNCRT_MAX_CONSTANT_BYTES", str(1 << 62))
+    constant = f"tfrt_fallback_async.const_dense_tensor dense<1> : tensor<{1 << 60}xi8>"
+    status, _, err = cli(*command, write(f"func.func @f() {{ %x = {constant}\ntfrt.return }}"))
+    assert (status, err.partition(" error: ")[0].partition(":")[0]) == (2, "p.mlir")
+
+
+@pytest.mark.parametrize("descriptor", [0, 1, 2])
+def test_a_closed_standard_stream_is_like_an_empty_one(descriptor, spawn):
+    program = write("func.func @f() { tfrt.return }")
+    process = spawn("run", program, preexec_fn=lambda: os.close(descriptor))
+    assert process.communicate(timeout=30)[1] == ""
+    assert process.returncode == 0
