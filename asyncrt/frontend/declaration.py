@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from asyncrt import ir
+from asyncrt.frontend.pending import is_async
 from asyncrt.frontend.trace import ANY_SIGNATURE
 from asyncrt.registry import Compute, Kernel, Policy, Site, find_type
 from asyncrt.values.errors import ProgramError
@@ -61,6 +62,8 @@ class Declaration:
         keywords = self._attributes(site.attributes)
         self._check(len(operands), len(results), keywords)
         body = functools.partial(self.function, **keywords) if keywords else self.function
+        if is_async(body) and not inspect.iscoroutinefunction(body):
+            body = functools.partial(_await, body)
         exposers = [find_type(type_).expose for type_ in operands]
         # Scalars are taken on trust: checking one would cost as much as a small kernel.
         accepters = [find_type(t).accept if t.startswith("!") else None for t in results]
@@ -188,6 +191,10 @@ class _Adapter:
         return [
             v if accept is None else accept(v) for accept, v in zip(accepters, outcome, strict=True)
         ]
+
+
+async def _await(body: Callable[..., Any], *operands: Any) -> Any:
+    return await body(*operands)
 
 
 def _adapt(body: Callable[..., Any], adapter: _Adapter) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from asyncrt import ir
 from asyncrt.frontend.declaration import Declaration, Options
-from asyncrt.frontend.pending import Pending, mark_as_async
+from asyncrt.frontend.pending import Pending, is_async, mark_as_async
 from asyncrt.frontend.trace import Trace, holds_traced
 from asyncrt.frontend.traced import TraceError, refuse_leaks
 from asyncrt.registry import Policy, register
@@ -154,7 +154,7 @@ def _declare(options: Options, function: Callable[..., Any]) -> Callable[..., An
         return function(*args, **kwargs)
 
     vars(call)["_records_in_a_trace"] = True
-    if inspect.iscoroutinefunction(function):
+    if is_async(function):
         mark_as_async(call)
     return call
 

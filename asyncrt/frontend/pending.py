@@ -1,9 +1,12 @@
 """How a call looks to type checkers and to `inspect`."""
 
 import asyncio
+import functools
 import inspect
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from asyncrt.runtime.function import LoadedFunction
 
 _Result = TypeVar("_Result")
 
@@ -25,3 +28,15 @@ def mark_as_async(function: Any) -> None:
         inspect.markcoroutinefunction(function)
     else:
         function._is_coroutine = asyncio.coroutines._is_coroutine  # type: ignore[attr-defined]
+
+
+def is_async(function: Any) -> bool:
+    """Whether a call gives a coroutine. `inspect` alone knows too few kinds of callable."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    knows_marks = inspect if hasattr(inspect, "markcoroutinefunction") else asyncio
+    return (
+        isinstance(function, LoadedFunction)
+        or knows_marks.iscoroutinefunction(function)
+        or inspect.iscoroutinefunction(type(function).__call__)
+    )

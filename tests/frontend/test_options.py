@@ -11,8 +11,12 @@ from tests.frontend.test_tracing import bound
 from tests.runtime.support import (
     Boom,
     block,
+    func,
+    later,
+    load,
     logged_errors,
     no_cyclic_garbage,
+    op,
     turns,
     wait,
 )
@@ -254,3 +258,23 @@ async def test_a_failing_call_does_not_start_an_effect_that_waits_for_a_slot(sta
     with pytest.raises(Boom):
         await task
     assert stage.ran == ["first", "bad"]
+
+
+class Client:
+    async def __call__(self, x):
+        return x + 1
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Client,
+        lambda: later,
+        lambda: bound(lambda x: later(x)),
+        lambda: load(func("x", "y", op("y", "later", "x"))),
+    ],
+    ids=["object", "kernel", "traced", "loaded"],
+)
+async def test_any_async_callable_can_be_given_options(stage, make):
+    guarded = kernel(retries=1)(make())
+    assert await bound(lambda x: guarded(x))(1) == 2
