@@ -6,7 +6,8 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import MethodType
 from typing import Any
 
 from asyncrt import ir
@@ -36,6 +37,7 @@ class Declaration:
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         self.function = function
         self.options = options
+        self._owner: object = self  # of its concurrency limit and its batches
         self.signature = inspect.signature(function)
         plain_name = getattr(function, "__qualname__", type(function).__name__)
         self.label = options.name or plain_name.rpartition("<locals>.")[2]
@@ -54,6 +56,12 @@ class Declaration:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Declaration, (self.function, self.options)
+
+    def bound_to(self, instance: object) -> Declaration:
+        """Return the method of `instance`, whose batches are its own in every trace."""
+        method = Declaration(MethodType(self.function, instance), replace(self.options, name=None))
+        method._owner = (self, id(instance))
+        return method
 
     def _bind(self, site: Site) -> Compute:
         options = self.options
@@ -74,7 +82,7 @@ class Declaration:
             body = _adapt(body, _Adapter(exposers, accepters, spread and len(results) > 1, batched))
         if policy is not None:
             variant = (*site.operand_types, *results, *sorted(map(_hashable, keywords.items())))
-            policy = policy._replace(owner=self, variant=variant)
+            policy = policy._replace(owner=self._owner, variant=variant)
         costed = options.cost is not None or ir.COST in site.attributes
         return Compute(
             body,

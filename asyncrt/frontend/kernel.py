@@ -145,10 +145,13 @@ def _declare(options: Options, function: Callable[..., Any]) -> Callable[..., An
     declaration = Declaration(function, options)
     if options.name is not None:
         register(declaration.kernel)
+    is_batched = options.policy is not None and options.policy.max_batch_size is not None
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if isinstance(tracing.tracer, Trace):
+            if is_batched and args and _is_method_of(args[0], call):  # `self` is not an item.
+                return _record(tracing.tracer, declaration.bound_to(args[0]), args[1:], kwargs)
             return _record(tracing.tracer, declaration, args, kwargs)
         refuse_leaks(*args, *kwargs.values())
         return function(*args, **kwargs)
@@ -157,6 +160,11 @@ def _declare(options: Options, function: Callable[..., Any]) -> Callable[..., An
     if is_async(function):
         mark_as_async(call)
     return call
+
+
+def _is_method_of(instance: object, function: Callable[..., Any]) -> bool:
+    kinds = type(instance).__mro__
+    return any(member is function for kind in kinds for member in vars(kind).values())
 
 
 def _record(trace: Trace, declaration: Declaration, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -117,3 +117,22 @@ async def test_a_batch_outlives_a_caller_and_its_lost_error_is_logged(stage, cap
     assert await second == 1
     await runtime.quiesce()
     assert len(logged_errors(caplog)) == 1
+
+
+async def test_a_batched_method_gets_its_instance_and_has_batches_for_each():
+    class Model:
+        def __init__(self, weight):
+            self.weight = weight
+
+        @batched(max_batch_size=2, batch_timeout=NEVER)
+        def predict(self, rows):
+            return [(row * self.weight, len(rows)) for row in rows]
+
+    runtime = asyncrt.Runtime()
+
+    def call(model, row):
+        return runtime.load(function(lambda x: model.predict(x)))(row)
+
+    a, b = Model(2), Model(3)
+    calls = [call(a, 1), call(b, 1), call(a, 10), call(b, 10)]
+    assert await results(calls) == [(2, 2), (3, 2), (20, 2), (30, 2)]
