@@ -10,6 +10,7 @@ from typing import Any
 
 from asyncrt import ir
 from asyncrt.frontend.graph import Node, Scope, Value
+from asyncrt.frontend.pending import is_async
 from asyncrt.frontend.trace import Trace, current_trace, holds_traced
 from asyncrt.frontend.traced import Traced, TraceError
 from asyncrt.runtime.function import LoadedFunction
@@ -46,8 +47,24 @@ def recover(
             region.returns = [trace.lift(handler(trace.wrap(error)), fresh=True)]
         else:
             name = getattr(handler, "__name__", type(handler).__name__)
-            region.returns = [trace.call_python(handler, [error], f"the handler {name!r}")]
+            call = functools.partial(_handle_later if is_async(handler) else _handle, handler)
+            region.returns = [trace.call_python(call, [error], f"the handler {name!r}")]
     return trace.wrap(_add_with_region(trace, "py.handle", attempt, region, {"on": kinds}))
+
+
+def _handle(handler: Callable[[Any], Any], error: BaseException) -> Any:
+    result = handler(error)
+    if inspect.iscoroutine(result):
+        result.close()
+        raise TypeError(
+            "the handler returned a coroutine; make it an `async def`, or call the kernel in the "
+            "handler itself and not through a helper, so that it is traced"
+        )
+    return result
+
+
+async def _handle_later(handler: Callable[[Any], Any], error: BaseException) -> Any:
+    return await handler(error)
 
 
 def _add_with_region(
@@ -94,10 +111,10 @@ def _named_by(function: Any) -> Iterator[Any]:
     if isinstance(function, functools.partial):
         yield from (*function.args, *function.keywords.values(), *_named_by(function.func))
     elif inspect.isfunction(function) or inspect.ismethod(function):
-        found = inspect.getclosurevars(function)
-        things = [*found.nonlocals.values(), *found.globals.values()]
+        names, module = _names(function.__code__), function.__globals__
+        things = [*inspect.getclosurevars(function).nonlocals.values()]
+        things += [module[name] for name in names if name in module]
         things += getattr(function, "__defaults__", None) or ()
-        names = _names(function.__code__)
         for thing in things:
             yield thing
             if type(thing) is not Traced:  # As in `self.kernel` or `module.kernel`.

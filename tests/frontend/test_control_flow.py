@@ -178,3 +178,19 @@ async def test_a_map_starts_its_first_items_before_it_has_read_them_all(stage):
     with pytest.raises(Boom):
         await bound(lambda xs: asyncrt.map(lambda x: inline(x, tag="bad"), xs))(items)
     assert next(items) < 100
+
+
+async def test_a_handler_never_gives_a_coroutine_as_its_value(stage):
+    def recovered(handler):
+        return bound(lambda: recover(inline(tag="bad"), handler=handler))()
+
+    def helper():
+        return later()
+
+    async def plain(error):
+        return str(error)
+
+    assert await recovered(lambda error: [later(n) for n in (1, 2)]) == [2, 3]
+    assert await recovered(plain) == "bad"
+    with pytest.raises(TypeError, match="not through a helper"):
+        await recovered(lambda error: helper())
