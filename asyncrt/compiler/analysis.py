@@ -12,6 +12,8 @@ MAX_WEIGHT = 128
 MAX_STEPS = 128
 _MAX_HEIGHT = 8  # nested plain calls use Python's stack
 _ADAPTIVE_WEIGHT = 2
+_OPERANDS_PER_WEIGHT = 8  # an operand may need a line of its own
+_MAX_OPERANDS = 2 * MAX_STEPS
 _WORTH_A_TURN = 200  # inline cost beside which a turn of the loop is cheap
 
 _LAUNCHED = (Placement.THREAD, Placement.BLOCKING, Placement.TASK, Placement.DEVICE)
@@ -33,6 +35,14 @@ def runs_in_task(step: Step) -> bool:
 
 def inline_weight(step: Step) -> int | None:
     """Return the cost of a step that compiled code can hold, and None for a suspension point."""
+    operands = len(step.op.operands)
+    weight = _own_weight(step)
+    if weight is None or operands > _MAX_OPERANDS:
+        return None
+    return weight + operands // _OPERANDS_PER_WEIGHT
+
+
+def _own_weight(step: Step) -> int | None:
     if step.placement is Placement.CONTROL:
         if isinstance(step.binding, Branch) and all(callee.flat for callee in step.callees):
             return 1 + max(callee.weight for callee in step.callees)

@@ -236,3 +236,11 @@ async def test_no_text_of_a_program_enters_the_generated_code(monkeypatch, capsy
     call = '%y = "t.\\22\\0Araise SystemExit"() {text = "\\0A1/0"} : () -> i32'
     assert await load(func("", "y", call), compile="always")() == 4
     assert "\nraise" not in capsys.readouterr().err
+
+
+async def test_a_wide_join_is_not_compiled_in_one_long_piece(monkeypatch, capsys, stage):
+    monkeypatch.setenv("ASYNCRT_DUMP_CODE", "1")
+    names = [f"v{i}" for i in range(1000)]
+    lines = [*(op(name, "later", "x") for name in names), op("y", "inline", *names)]
+    assert await load(func("x", "y", *lines), compile="always")(0) == 1001
+    assert all(piece.count("\n") < 500 for piece in capsys.readouterr().err.split("def "))
