@@ -11,12 +11,13 @@ import functools
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import copy_context
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from asyncrt.compiler.plan import Placement, Step
 from asyncrt.registry import Policy
 from asyncrt.runtime.devices import device_for
-from asyncrt.runtime.failures import Failure, caught
+from asyncrt.runtime.failures import Failure, caught, raise_if_exiting
 from asyncrt.values.async_value import AsyncValue
 
 if TYPE_CHECKING:
@@ -85,14 +86,12 @@ class _Call:
 
     async def _run_in_slot(self, arguments: Sequence[Any], slots: asyncio.Semaphore | None) -> Any:
         step = self._step
-        if step.placement in (Placement.THREAD, Placement.BLOCKING, Placement.DEVICE):
-            job = (_DeviceJob if step.device else _Job)(self._lane, step, arguments, slots)
+        if step.placement is not Placement.TASK:
+            job = _JOBS.get(step.placement, _InlineJob)(self._lane, step, arguments, slots)
             self._returned = job.returned
             return await job.result()
         try:
-            if step.placement is Placement.TASK:
-                return await step.body(*arguments)
-            return step.body(*arguments)
+            return await step.body(*arguments)
         finally:
             if slots is not None:
                 slots.release()
@@ -194,3 +193,31 @@ class _DeviceJob(_Job):
 
     def _withdraw(self) -> None:
         self._call.withdraw()
+
+
+class _InlineJob(_Job):
+    """One attempt on the loop, which takes its turn among the requests' inline work."""
+
+    work = ()
+
+    def _start(self, lane: Lane) -> None:
+        self.scheduled = False
+        self.context = self._context
+        self._invoke = lane.scheduler.invoke
+        lane.scheduler.submit(self)
+
+    def advance(self) -> None:
+        step = self._step
+        if self._wanted:
+            started = perf_counter()
+            self._outcome = self._invoke((step.body, self._arguments))
+            if step.watch is not None:
+                step.watch.check(step, perf_counter() - started)
+            if type(self._outcome) is Failure:
+                raise_if_exiting(self._outcome)
+                self._outcome.blame(step)
+        self._arguments = ()
+        self._complete()
+
+
+_JOBS = {Placement.THREAD: _Job, Placement.BLOCKING: _Job, Placement.DEVICE: _DeviceJob}

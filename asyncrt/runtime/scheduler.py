@@ -15,20 +15,29 @@ import asyncio
 import contextlib
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from contextvars import Context
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from asyncrt.compiler.pieces import Pieces
 from asyncrt.runtime.failures import make_invoker
 
-if TYPE_CHECKING:
-    from asyncrt.runtime.request import Request
-
 _SLICE = 0.001
 _CAREFREE = 0.0003
 _LAG_SAMPLES = 4096
+
+
+class Runnable(Protocol):
+    """A request, or one attempt at an inline kernel that has options."""
+
+    scheduled: bool
+    context: Context
+
+    @property
+    def work(self) -> Sized: ...
+
+    def advance(self) -> None: ...
 
 
 class Scheduler:
@@ -38,7 +47,7 @@ class Scheduler:
         self.loop = loop
         self.deadline = 0.0  # of the current slice
         self.busy = False  # inline work is running, so more must queue rather than nest
-        self.queue: deque[Request] = deque()
+        self.queue: deque[Runnable] = deque()
         self.invoke = make_invoker()
         self.lags: deque[float] = deque(maxlen=_LAG_SAMPLES)  # how long recent turns took
         self._turn_queued = 0.0  # when, if `_turn` is waiting to run
@@ -61,7 +70,7 @@ class Scheduler:
             self._start_slice(now, _SLICE - _CAREFREE)
         return now < self.deadline
 
-    def submit(self, request: Request) -> None:
+    def submit(self, request: Runnable) -> None:
         """Run the ready work of `request`, now or in its turn."""
         if request.scheduled:
             return
@@ -70,7 +79,7 @@ class Scheduler:
         else:
             self.enqueue(request)
 
-    def enqueue(self, request: Request) -> None:
+    def enqueue(self, request: Runnable) -> None:
         """As `submit`, but always in a later turn."""
         request.scheduled = True
         self.queue.append(request)
@@ -142,7 +151,7 @@ class Scheduler:
         if not compilation.advance():
             del self._compilations[compilation]
 
-    def _run(self, request: Request) -> None:
+    def _run(self, request: Runnable) -> None:
         self.busy = request.scheduled = True
         try:
             request.context.run(request.advance)

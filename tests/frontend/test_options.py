@@ -1,6 +1,7 @@
 """A kernel's timeout, retries and concurrency limit, and a runtime's admission."""
 
 import asyncio
+import time
 import weakref
 
 import pytest
@@ -278,3 +279,18 @@ class Client:
 async def test_any_async_callable_can_be_given_options(stage, make):
     guarded = kernel(retries=1)(make())
     assert await bound(lambda x: guarded(x))(1) == 2
+
+
+async def test_inline_kernels_with_options_share_the_slice():
+    turn, ran_in = 0, []
+
+    @kernel(cost=1000, retries=1)
+    def work(x):
+        ran_in.append(turn)
+        time.sleep(0.001)
+
+    task = asyncio.create_task(bound(lambda xs: asyncrt.map(work, xs))(range(20)))
+    while not task.done():
+        turn += 1
+        await asyncio.sleep(0)
+    assert len(ran_in) == 20 and max(map(ran_in.count, ran_in)) <= 2
