@@ -94,7 +94,7 @@ def blocks(plan: Plan) -> list[list[ir.Op]]:
 
 def _bind(kernel: Kernel, site: Site) -> Binding:
     try:
-        return kernel.bind(site)
+        return kernel.bind(site._replace(link=None))  # Functions that it builds are not the user's.
     except MissingOps:
         return _STAND_IN
 

@@ -4,10 +4,25 @@ import operator
 from typing import Any
 
 from asyncrt import AsyncValue
-from asyncrt.registry import Branch, Control, Loop, Operand, OpParser, Site, Suspend, declare_linked
+from asyncrt.registry import (
+    Branch,
+    Callee,
+    Control,
+    Loop,
+    Operand,
+    OpParser,
+    Site,
+    Suspend,
+    declare_linked,
+)
 from asyncrt_kernels.support import callees, check_types, value_types
+from asyncrt_kernels.tfrt.completion import as_called
 
 _CALL_TYPES = "`:` `(` type($arguments) `)` `->` `(` type(results) `)`"
+
+
+def _branches(site: Site, count: int) -> tuple[Callee, ...]:
+    return tuple(as_called(site, callee) for callee in callees(site, count))
 
 
 @declare_linked(
@@ -18,7 +33,7 @@ _CALL_TYPES = "`:` `(` type($arguments) `)` `->` `(` type(results) `)`"
 )
 def call(site: Site) -> Branch:
     """Call a function, once all operands are ready."""
-    return Branch(callees(site, 1))
+    return Branch(_branches(site, 1))
 
 
 def _parse_head(parser: OpParser) -> list[Operand]:
@@ -48,7 +63,7 @@ def _parse_if(parser: OpParser) -> None:
 @declare_linked("tfrt.if", "(i1, any...) -> (any...)", syntax=_parse_if)
 def if_(site: Site) -> Branch:
     """Run the first region if the condition is true, and else the second."""
-    return Branch(callees(site, 2), operator.not_)
+    return Branch(_branches(site, 2), operator.not_)
 
 
 @declare_linked(
@@ -59,7 +74,7 @@ def if_(site: Site) -> Branch:
 )
 def cond(site: Site) -> Branch:
     """Call the first function if the condition is true, and else the second."""
-    return Branch(callees(site, 2), operator.not_)
+    return Branch(_branches(site, 2), operator.not_)
 
 
 @declare_linked(
@@ -71,7 +86,7 @@ def cond(site: Site) -> Branch:
 def case(site: Site) -> Branch:
     """Call the function at an index, or the last one if the index is out of range."""
     last = len(site.functions) - 1
-    return Branch(site.functions, lambda index: index if 0 <= index < last else last)
+    return Branch(_branches(site, last + 1), lambda index: index if 0 <= index < last else last)
 
 
 @declare_linked(
@@ -83,7 +98,7 @@ def case(site: Site) -> Branch:
 )
 def while_(site: Site) -> Loop:
     """Call a function on its own results for as long as the last of them is true."""
-    return Loop(callees(site, 1)[0], counted=False)
+    return Loop(as_called(site, callees(site, 1)[0], condition_last=True), counted=False)
 
 
 def _parse_repeat(parser: OpParser) -> None:
@@ -97,7 +112,7 @@ def _parse_repeat(parser: OpParser) -> None:
 @declare_linked("tfrt.repeat.i32", "(i32, any...) -> (any...)", syntax=_parse_repeat)
 def repeat(site: Site) -> Loop:
     """Run the region that many times, each on the results of the one before."""
-    return Loop(callees(site, 1)[0], counted=True)
+    return Loop(as_called(site, callees(site, 1)[0]), counted=True)
 
 
 @declare_linked(

@@ -16,7 +16,7 @@ from asyncrt.registry import (
     parenthesized_operands,
 )
 from asyncrt_kernels.support import callees, check_types, failure, value_types
-from asyncrt_kernels.tfrt.completion import with_completion_chain
+from asyncrt_kernels.tfrt.completion import completing
 
 _SIGNATURE = "(i32, i32, i32, any...) -> (!tfrt.chain)"
 _MAX_BLOCKS_IN_FLIGHT = 256
@@ -61,13 +61,11 @@ def parallel_for(site: Site) -> Suspend:
     shared, further = site.operand_types[3:][:count], site.operand_types[3:][count:]
     check_types("the body's arguments", body.argument_types, ("i32", "i32", *shared))
     check_types("any further operands", value_types(further), ())
+    added: tuple[Chain, ...] = ()
     if body.result_types:
         check_types("the body's results", body.result_types, [ir.CHAIN_TYPE])
     elif site.link is not None:
-        # In TFRT such a body has ended when its call returns. Here its kernels may still be queued.
-        # All sites share one copy, or linking a body that calls itself would never end.
-        copy = site.resources.setdefault((parallel_for, body), with_completion_chain(body.function))
-        body = site.link(copy)
+        body, added = completing(site, body), (Chain(),)
 
     def run(control: Control, start: int, end: int, block_size: int, *rest: Any) -> Suspension:
         if block_size <= 0 and start < end:
@@ -77,7 +75,7 @@ def parallel_for(site: Site) -> Suspend:
         while start < end or in_flight:
             if start < end and len(in_flight) < _MAX_BLOCKS_IN_FLIGHT:
                 stop = min(start + block_size, end)
-                in_flight += control.start(body, (start, stop, *rest[:count]))
+                in_flight += control.start(body, (start, stop, *rest[:count], *added))
                 start = stop
                 yield None
                 continue

@@ -169,3 +169,12 @@ def test_a_graph_too_large_to_lay_out_is_refused_at_once(cli):
     assert status == 2
     assert "2,001 kernels are too many" in err
     assert cli("show", program, "-o", "g.dot").status == 0
+
+
+def test_a_parallel_loop_is_listed_as_it_is_written(cli):
+    program = write("""func.func @body(%start: i32, %end: i32) { tfrt.return }
+    func.func @main(%n: i32) {
+      %done = tfrt.parallel_call.i32 %n to %n fixed %n @body()
+      tfrt.return
+    }""")
+    assert cli("show", program).out.count("function body") == 1

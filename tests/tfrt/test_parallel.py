@@ -4,11 +4,39 @@ import pytest
 
 import asyncrt
 
+CALLEES = """
+    func.func @block(%start: i32, %end: i32) {
+      "parallel_test.block"(%start, %end) : (i32, i32) -> ()
+      tfrt.return
+    }
+    func.func @last(%start: i32, %end: i32) -> (i32, i32, i1) {
+      tfrt.call @block(%start, %end) : (i32, i32) -> ()
+      %no = tfrt.constant.i1 false
+      tfrt.return %start, %end, %no : i32, i32, i1
+    }"""
+BLOCK = "tfrt.call @block(%start, %end) : (i32, i32) -> ()"
+CALLS = {
+    "call": BLOCK,
+    "if": f"tfrt.if %yes, %start, %end : (i32, i32) -> () {{ {BLOCK} tfrt.return }}",
+    "cond": "tfrt.cond %yes @block @block (%start, %end) : (i32, i32) -> ()",
+    "case": "tfrt.case %one [@block, @block] (%start, %end) : (i32, i32) -> ()",
+    "while": "tfrt.while %yes @last (%start, %end) parallel_iterations(1)"
+    " : (i32, i32) -> (i32, i32)",
+    "repeat": "tfrt.repeat.i32 %one, %start, %end : i32, i32"
+    f" {{ {BLOCK} tfrt.return %start, %end : i32, i32 }}",
+}
 BODIES = {
     "chain": """%ch = "parallel_test.block"(%start, %end) : (i32, i32) -> !tfrt.chain
         tfrt.return %ch : !tfrt.chain""",
     "nothing": """"parallel_test.block"(%start, %end) : (i32, i32) -> ()
         tfrt.return""",
+    **{
+        name: f"""%one = tfrt.constant.i32 1
+        %yes = tfrt.constant.i1 true
+        {op}
+        tfrt.return"""
+        for name, op in CALLS.items()
+    },
 }
 
 
@@ -23,7 +51,7 @@ def text(request, form):
     body = BODIES[request.param]
     results = "-> !tfrt.chain" if request.param == "chain" else ""
     tail = f", %size : i32 {{ {body} }}" if form == "for" else "@body(%size) : i32"
-    return f"""
+    return f"""{CALLEES}
     func.func @body(%start: i32, %end: i32, %size: i32) {results} {{ {body} }}
     func.func @main(%start: i32, %end: i32, %size: i32) -> !py.object {{
       %done = tfrt.parallel_{form}.i32 %start to %end fixed %size {tail}
@@ -106,3 +134,17 @@ async def test_a_body_without_results_may_call_itself(call, capsys):
     }"""
     await call(text, 0, 3)
     assert capsys.readouterr().out == "int32 = 3\nint32 = 2\nint32 = 1\n"
+
+
+async def test_a_built_in_kernel_without_results_is_waited_for(call, capsys):
+    text = """
+    func.func @main(%start: i32, %end: i32) -> !tfrt.chain {
+      %done = tfrt.parallel_for.i32 %start to %end fixed %end {
+        "tfrt_test.usleep"(%end) : (i32) -> ()
+        tfrt.return
+      }
+      %printed = tfrt.print.i32 %end, %done
+      tfrt.return %printed : !tfrt.chain
+    }"""
+    await call(text, 0, 1000)
+    assert capsys.readouterr().out == "Slept for 1000 microseconds\nint32 = 1000\n"
