@@ -11,6 +11,7 @@ from asyncrt.bench.document import Document
 from asyncrt.bench.page import render_page
 from asyncrt.bench.recording import Recording
 from asyncrt.bench.samples import Samples
+from asyncrt.values.errors import needs_extra
 
 _HDR_DIGITS = 3
 
@@ -25,7 +26,7 @@ def to_html(document: Document) -> bytes:
 
 def require_hdr() -> None:
     if importlib.util.find_spec("hdrh") is None:
-        raise ImportError("HdrHistogram export needs an extra: pip install 'asyncrt[hdr]'")
+        raise ImportError(needs_extra("HdrHistogram export", "hdr"))
 
 
 def to_hdr(recording: Recording) -> bytes:

@@ -14,6 +14,7 @@ from asyncrt.cli.errors import INTERRUPTED, UsageError
 from asyncrt.cli.programs import by_name, import_user_module
 from asyncrt.cli.stopping import Watchdog, also_on_interrupt
 from asyncrt.runtime.runtime import Runtime
+from asyncrt.values.errors import needs_extra
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -125,7 +126,7 @@ async def _dask_client(address: str) -> AsyncIterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise UsageError(f"{address} needs Dask: pip install 'asyncrt[dask]'") from None
+        raise UsageError(needs_extra(f"Dask at {address}", "dask")) from None
     try:
         client = await distributed.Client(address, asynchronous=True, set_as_default=False)
     except (OSError, ValueError) as error:

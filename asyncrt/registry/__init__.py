@@ -37,6 +37,7 @@ from asyncrt.registry.syntax import (
 )
 from asyncrt.registry.value_types import ValueType, declare_type, find_type
 from asyncrt.values import dtypes, limits
+from asyncrt.values.errors import needs_extra
 
 __all__ = [
     "PLAIN",
@@ -68,6 +69,7 @@ __all__ = [
     "find_type",
     "ir",
     "limits",
+    "needs_extra",
     "no_work",
     "parenthesized_operands",
     "register",

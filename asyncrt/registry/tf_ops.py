@@ -24,7 +24,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 from asyncrt.registry.bindings import Constant, total_size
 from asyncrt.registry.kernels import load_dialect
 from asyncrt.values.dtypes import BY_NAME, DType
-from asyncrt.values.errors import ProgramError
+from asyncrt.values.errors import ProgramError, needs_extra
 
 Body: TypeAlias = Callable[..., Any]
 Binder: TypeAlias = Callable[..., Body | Constant]
@@ -47,8 +47,8 @@ class MissingOps(ProgramError):
         noun = "ops" if len(self.names) > 1 else "op"
         super().__init__(
             f"no kernel for the TensorFlow {noun} {', '.join(self.names)}; "
-            'to use TensorFlow\'s own, load with fallback="tensorflow" (--fallback tensorflow) '
-            "after pip install 'asyncrt[tensorflow]'"
+            'to use TensorFlow\'s own, load with fallback="tensorflow" (--fallback tensorflow), '
+            + needs_extra("which", "tensorflow")
         )
 
 

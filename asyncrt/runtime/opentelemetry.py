@@ -6,6 +6,7 @@ import time
 from typing import TYPE_CHECKING
 
 from asyncrt.runtime.observers import KernelEvent, Observer, RequestEvent
+from asyncrt.values.errors import needs_extra
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
@@ -32,9 +33,7 @@ class OpenTelemetry(Observer):
         try:
             from opentelemetry import context, metrics, trace
         except ImportError as error:
-            raise ImportError(
-                "OpenTelemetry needs an extra: pip install 'asyncrt[otel]'"
-            ) from error
+            raise ImportError(needs_extra("OpenTelemetry", "otel")) from error
         self.kernels = kernels
         self._context_api = context
         self._trace_api = trace

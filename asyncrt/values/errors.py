@@ -1,4 +1,4 @@
-"""The exceptions that asyncrt raises."""
+"""The exceptions that asyncrt raises, and the wording that they share."""
 
 
 class ProgramError(ValueError):
@@ -54,3 +54,8 @@ class Cancelled(Exception):
 
 class Overloaded(Exception):
     """A request was refused because the runtime's queue is full."""
+
+
+def needs_extra(feature: str, extra: str) -> str:
+    """Say how to install an extra. asyncrt is installed from its source, and so are they."""
+    return f'{feature} needs an extra: run pip install ".[{extra}]" in asyncrt\'s checkout'

@@ -118,7 +118,7 @@ def test_a_missing_extra_gives_the_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "hdrh", None)
     status, _, err = cli("bench", f"{TARGETS}:quick", "--hdr", "r.hlog")
     assert status == 2
-    assert "pip install 'asyncrt[hdr]'" in err
+    assert 'pip install ".[hdr]"' in err
 
 
 def test_results_are_compared(cli):

@@ -178,7 +178,7 @@ def test_without_dask_the_message_has_the_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     status, _, err = cli("run", EXAMPLES / "loop.bef", "--device=far=tcp://127.0.0.1:0")
     assert status == 2
-    assert "pip install 'asyncrt[dask]'" in err
+    assert 'pip install ".[dask]"' in err
 
 
 def test_a_program_of_scalars_starts_without_the_heavy_imports():

@@ -145,4 +145,4 @@ def test_missing_extra_gives_the_install_command():
     )
     result = subprocess.run([sys.executable, "-c", script, text], capture_output=True, text=True)
     assert "ProgramError" in result.stderr
-    assert "pip install 'asyncrt[tensorflow]'" in result.stderr
+    assert 'pip install ".[tensorflow]"' in result.stderr

@@ -192,4 +192,4 @@ def test_without_the_extra_only_constructing_it_fails():
     script += "from asyncrt import *\nprint('imported')\nOpenTelemetry()"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "imported\n"
-    assert done.stderr.rstrip().endswith("pip install 'asyncrt[otel]'")
+    assert 'pip install ".[otel]"' in done.stderr

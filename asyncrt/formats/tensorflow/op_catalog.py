@@ -13,7 +13,7 @@ from asyncrt.formats.tensorflow.graph import BATCH, CALL, CASE, IF, WHILE
 from asyncrt.formats.tensorflow.messages import GRAPH_SCHEMA
 from asyncrt.registry.tf_ops import Argument, State, find_op
 from asyncrt.values.dtypes import BY_NAME, DType
-from asyncrt.values.errors import ProgramError
+from asyncrt.values.errors import ProgramError, needs_extra
 from asyncrt.values.limits import MODEL_SIZE
 
 # Each op that runs functions: what it becomes, and the attributes that name the functions.
@@ -161,8 +161,6 @@ def _ask_tensorflow(op: str) -> Any:
     try:
         registry = importlib.import_module("tensorflow.python.framework.op_def_registry")
     except ImportError:
-        raise ProgramError(
-            "the fallback needs TensorFlow: pip install 'asyncrt[tensorflow]'"
-        ) from None
+        raise ProgramError(needs_extra("the fallback", "tensorflow")) from None
     definition = registry.get(op)
     return definition and GRAPH_SCHEMA.parse("OpDef", definition.SerializeToString())
