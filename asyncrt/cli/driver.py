@@ -9,7 +9,6 @@ from asyncrt.cli.errors import DONE, FAILED, diagnose
 from asyncrt.cli.failures import FailureLog, error_text
 from asyncrt.cli.stopping import Watchdog
 from asyncrt.ir import CHAIN_TYPE, Function, Program
-from asyncrt.registry import find_type
 from asyncrt.runtime.function import Execution
 from asyncrt.runtime.request import Request
 from asyncrt.runtime.runtime import Runtime
@@ -157,5 +156,4 @@ def _value_text(value: Any, type_: str) -> str:
         return str(int(value))
     if type_ in ("f32", "f64"):
         return f"{value:e}".replace("inf", "INF")  # as LLVM's streams print a double
-    show = find_type(type_).show
-    return f"{type_} value" if show is None else show(value)
+    return f"{type_} value"

@@ -1,4 +1,4 @@
-"""How values of each type enter and leave a program, and how `asyncrt run` prints them."""
+"""How values of each type enter and leave a program."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,7 +13,6 @@ class ValueType(NamedTuple):
     # A caller's value to a register's. Raises TypeError or ValueError with the reason.
     accept: Callable[[Any], Any] | None = None
     expose: Callable[[Any], Any] | None = None  # a register's value to a caller's
-    show: Callable[[Any], str] | None = None  # as `bef_executor` prints a result of this type
     code: str | None = None  # the `struct` code whose round trip does what `accept` does
 
 

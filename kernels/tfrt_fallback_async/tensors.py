@@ -19,7 +19,7 @@ from asyncrt_kernels.tf.support import Tensor, keeper
 _CHAIN, _TENSOR = ir.CHAIN_TYPE, ir.TENSOR_TYPE
 _KEPT = "tfrt_fallback_async resources"
 
-declare_type(_TENSOR, ValueType(as_array, FallbackTensor, lambda t: repr(FallbackTensor(t))))
+declare_type(_TENSOR, ValueType(accept=as_array, expose=FallbackTensor))
 
 
 def _typed_form(parser: OpParser) -> None:

@@ -241,3 +241,11 @@ def test_a_program_with_nothing_to_run_says_how_to_call_it(cli):
 def test_bytes_that_are_not_utf8_print_as_they_are(spawn):
     Path("p.mlir").write_text('func.func @"caf\\E9"() { tfrt.return }')
     assert spawn("run", "p.mlir", text=False).communicate() == (b"--- Running 'caf\xe9':\n", b"")
+
+
+def test_a_tensor_result_prints_as_its_type_like_any_other(cli):
+    program = write("""func.func @f() -> !tfrt_fallback.tf_tensor {
+      %t = tfrt_fallback_async.const_dense_tensor dense<1> : tensor<2xi32>
+      tfrt.return %t : !tfrt_fallback.tf_tensor
+    }""")
+    assert cli("run", program).out == ran(("f", "!tfrt_fallback.tf_tensor value"))
