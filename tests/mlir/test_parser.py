@@ -168,8 +168,9 @@ def test_a_bad_file_is_refused(text, message):
     assert message in refusal(text).message
 
 
-def test_an_error_shows_the_line_with_a_caret():
-    assert str(refusal("func.func @f() {\r\n\t%x = oops\r\n}")).splitlines() == [
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_an_error_shows_the_line_with_a_caret(ending):
+    assert str(refusal(ending.join(["func.func @f() {", "\t%x = oops", "}"]))).split("\n") == [
         "t.mlir:2:7: error: unknown kernel 'oops'",
         "\t%x = oops",
         "\t     ^",
@@ -216,3 +217,8 @@ def test_regions_nest_as_deep_as_the_limit_allows():
 )
 def test_shorthand_cannot_stand_for_a_huge_program(text):
     assert "times the size of the file" in refusal(text).message
+
+
+def test_text_that_is_kept_as_written_does_not_depend_on_line_endings():
+    text = "module attributes {a = #other.pair<1,\n2>} {}"
+    assert parse(text.replace("\n", "\r\n")) == parse(text)

@@ -33,7 +33,7 @@ _MODULE_LABEL = token(rf"\^{SUFFIX_NAME}{SPACE}:")
 
 def parse(text: str, file: str = "<string>") -> ir.Program:
     """Parse and verify MLIR text. `file` names it in locations and errors."""
-    scanner = Scanner(text.removeprefix("\ufeff"), file)
+    scanner = Scanner(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), file)
     try:
         program = _FileParser(scanner).parse()
         verify(program)

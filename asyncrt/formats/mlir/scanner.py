@@ -247,6 +247,6 @@ class Scanner:
             offset = len(text.rstrip())
         start = text.rfind("\n", 0, offset) + 1
         end = text.find("\n", offset)
-        source_line = text[start : end if end >= 0 else None].rstrip("\r")
+        source_line = text[start : end if end >= 0 else None]
         line = text.count("\n", 0, start) + 1
         return ProgramError(message, self.file, line, offset - start + 1, source_line)
