@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from asyncrt import ir
-from asyncrt.registry import Branch, Callee, Kernel, Loop
+from asyncrt.registry import Branch, Callee, Kernel, Loop, find_type
 from asyncrt.registry.signature import Signature, compatible
 from asyncrt.values.errors import ProgramError
 
@@ -52,7 +52,18 @@ def _is_kind(attribute: ir.Attribute, kind: str) -> bool:
         return isinstance(attribute, ir.ArrayAttr) and all(
             _is_kind(item, element) for item in attribute.items
         )
-    return isinstance(attribute, ir.FloatAttr if kind.startswith(("f", "bf")) else ir.IntAttr)
+    if isinstance(attribute, ir.FloatAttr if kind.startswith(("f", "bf")) else ir.IntAttr):
+        return attribute.type == kind or _holds(kind, attribute.value)
+    return False
+
+
+def _holds(type_: str, value: float) -> bool:
+    """Whether a number written with another type, or with none, is a value of this one too."""
+    accept = find_type(type_).accept
+    try:
+        return accept is not None and accept(value) == value
+    except ValueError:
+        return False
 
 
 def check_calls(

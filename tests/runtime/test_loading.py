@@ -23,6 +23,7 @@ def pair(value, *, scale: int, extra=()):
         ('%y = "tfrt.add.i64"(%x, %x) : (i32, i32) -> i32', "takes the operands"),
         ('%y = "tfrt.constant.i32"() : () -> i32', "needs the attribute 'value'"),
         ('%y = "tfrt.constant.i32"() {value = "1"} : () -> i32', "must be of kind i32"),
+        ('%y = "tfrt.constant.i32"() {value = 2147483648} : () -> i32', "must be of kind i32"),
         ('%y = "tfrt.call"() {callee = @main} : () -> i32', r"@main takes \(i32\)"),
         ('%y = "t.inline"() {_tfrt_cost = -1} : () -> i32', "not negative"),
         ('%y = "t.inline"() {tga = "typo"} : () -> i32', "no attribute 'tga'; it has: tag"),
