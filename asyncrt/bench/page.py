@@ -6,8 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from asyncrt.bench.charts import Axis, Series, line_chart, linear_ticks
 from asyncrt.bench.document import Document, Percentiles, runs_of
-from asyncrt.bench.tables import Table, heading, printable, tables, warnings
+from asyncrt.bench.tables import Table, heading, tables, warnings
 from asyncrt.bench.units import duration, number
+from asyncrt.values.text import printable
 
 _KERNEL_ROWS = 100
 _CHARTED = ("p50", "p99", "max")

@@ -16,6 +16,7 @@ from asyncrt.bench.document import (
 )
 from asyncrt.bench.settings import ERRORS
 from asyncrt.bench.units import duration, number
+from asyncrt.values.text import printable
 
 
 class Row(NamedTuple):
@@ -29,11 +30,6 @@ class Table(NamedTuple):
     rows: list[Row]
     labels: int = 1  # how many of the first columns hold words rather than figures
     notes: tuple[str, ...] = ()
-
-
-def printable(text: str) -> str:
-    """Escape what a terminal would act on, or an encoder refuse, in a user's text."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def describe_load(rate: float | None, concurrency: int | None) -> str:

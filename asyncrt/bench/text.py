@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from asyncrt.bench.document import Document
-from asyncrt.bench.tables import Table, heading, printable, tables
+from asyncrt.bench.tables import Table, heading, tables
+from asyncrt.values.text import printable
 
 KERNEL_ROWS = 15
 _STYLES = {"": "", "good": "green", "bad": "red", "strong": "bold"}

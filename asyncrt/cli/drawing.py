@@ -4,10 +4,11 @@ import subprocess
 from collections.abc import Iterator
 
 from asyncrt.cli.errors import UsageError
-from asyncrt.cli.signatures import parameters, printable, results
+from asyncrt.cli.signatures import parameters, results
 from asyncrt.cli.survey import CONSTANT, MISSING, Node, Survey, blocks
 from asyncrt.compiler.plan import Placement, Plan
 from asyncrt.ir import CHAIN_TYPE, FloatAttr, IntAttr
+from asyncrt.values.text import printable
 
 _COLOURS = {
     Placement.INLINE.value: "#c7e9c0",

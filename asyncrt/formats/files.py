@@ -7,13 +7,13 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
+from asyncrt.formats import BEF_MAGIC
 from asyncrt.ir import Program
 from asyncrt.values.errors import ProgramError
 from asyncrt.values.limits import FILE_SIZE
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
-_BEF_MAGIC = b"\x0b\xef"
 _HEAD_SIZE = 4096
 _CHUNK_SIZE = 1 << 20
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -73,7 +73,7 @@ def read_stream(stream: BinaryIO, file: str) -> bytes:
 
 
 def _is_tensorflow(head: bytes, name: str) -> bool:
-    if head.startswith(_BEF_MAGIC):
+    if head.startswith(BEF_MAGIC):
         return False
     if head.startswith(_KERAS_MAGICS) or _GRAPH_TEXT.match(head):
         return True
@@ -89,9 +89,9 @@ def read_bytes(data: bytes, file: str) -> Program:
     """Read BEF or MLIR text. `file` names it in locations and errors."""
     # What is left of a damaged BEF file is best explained by the BEF reader.
     is_damaged = file.lower().endswith(".bef") and (
-        len(data) < len(_BEF_MAGIC) or _CONTROL_BYTE.search(data, 0, _HEAD_SIZE)
+        len(data) < len(BEF_MAGIC) or _CONTROL_BYTE.search(data, 0, _HEAD_SIZE)
     )
-    if data.startswith(_BEF_MAGIC) or is_damaged:
+    if data.startswith(BEF_MAGIC) or is_damaged:
         from asyncrt.formats.bef import read_bef
 
         return read_bef(data, file)

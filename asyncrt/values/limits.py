@@ -34,3 +34,4 @@ CONSTANT_SIZE = Limit("ASYNCRT_MAX_CONSTANT_BYTES", 2 << 30, "bytes")
 NESTING = Limit("ASYNCRT_MAX_NESTING", 100, "levels")
 CALL_DEPTH = Limit("ASYNCRT_MAX_CALL_DEPTH", 100_000, "calls")
 MODEL_SIZE = Limit("ASYNCRT_MAX_MODEL_TENSORS", 2_000_000, "tensors")
+MAX_RANK = 64  # NumPy's, so nothing adjusts it

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from asyncrt.values.dtypes import BY_NAME, BY_NUMBER, DTYPES, DType
 from asyncrt.values.errors import ProgramError
-from asyncrt.values.limits import CONSTANT_SIZE
+from asyncrt.values.limits import CONSTANT_SIZE, MAX_RANK
 from asyncrt.values.schema import Schema
 from asyncrt.values.varints import read_varints
 
@@ -67,7 +67,6 @@ _SUB_BYTE_MASKS = {"int4": 0xF, "uint4": 0xF, "int2": 0x3, "uint2": 0x3}
 _POINTER_SIZE = 8
 _LARGE = 1 << 16  # bytes
 _ALIGNMENT = 16
-_MAX_RANK = 64  # NumPy's
 _BY_NUMPY_NAME = BY_NAME | {"object": BY_NAME["string"]}
 
 
@@ -119,8 +118,8 @@ def checked_layout(dtype_number: int, shape_message: Any) -> tuple[DType, tuple[
         raise ProgramError(f"the tensor has {problem}")
     if dtype.name in ("resource", "variant"):
         raise ProgramError(f"a stored {dtype.name} tensor means nothing outside TensorFlow")
-    if len(shape_message.dim) > _MAX_RANK:
-        raise ProgramError(f"the tensor has more than {_MAX_RANK} dimensions")
+    if len(shape_message.dim) > MAX_RANK:
+        raise ProgramError(f"the tensor has more than {MAX_RANK} dimensions")
     shape = tuple(dim.size for dim in shape_message.dim)
     if min(shape, default=0) < 0:
         raise ProgramError(f"the tensor's shape {list(shape)} has a negative dimension")

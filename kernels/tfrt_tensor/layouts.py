@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 Array: TypeAlias = "NDArray[Any]"
 Shape: TypeAlias = tuple[int, ...]
 
-_MAX_RANK = 64  # NumPy's
-
 
 class _Compact:
     """A tensor that does not store every element. It has an array's `dtype`, `shape` and `size`."""
@@ -62,8 +60,9 @@ def format_list(items: Iterable[object]) -> str:
 
 def check_shape(dimensions: Sequence[int], element_size: int) -> Shape:
     """Return `dimensions` as a shape, or refuse them. Call this before allocating."""
-    if len(dimensions) > _MAX_RANK:
-        raise ProgramError(f"a tensor has at most {_MAX_RANK} dimensions, not {len(dimensions)}")
+    if len(dimensions) > limits.MAX_RANK:
+        message = f"a tensor has at most {limits.MAX_RANK} dimensions, not {len(dimensions)}"
+        raise ProgramError(message)
     text = format_list(dimensions)
     if any(dimension < 0 for dimension in dimensions):
         raise ProgramError(f"the shape {text} has a negative dimension")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from asyncrt import ir
-from asyncrt.formats.bef import is_bef, read_bef, write_bef
+from asyncrt.formats.bef import read_bef, write_bef
 from asyncrt.formats.mlir import parse
 from tests.bef.support import (
     EXTRA,
@@ -48,11 +48,6 @@ func.func @main() -> !tfrt.chain {
   tfrt.return %done : !tfrt.chain
 }
 """
-
-
-def test_bef_is_known_by_its_magic_number():
-    assert is_bef(PINNED_BEF.read_bytes())
-    assert not is_bef(b"func.func")
 
 
 @pytest.mark.parametrize("dropped", [OPTIONAL, *zip(OPTIONAL)])

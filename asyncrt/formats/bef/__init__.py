@@ -1,11 +1,10 @@
 """TFRT's binary executable format. `docs/bef.md` describes it, and asyncrt's extra section."""
 
-from asyncrt.formats.bef.encoding import is_bef
 from asyncrt.formats.bef.reader import read_bef
 from asyncrt.ir import Program
 from asyncrt.values.errors import ProgramError
 
-__all__ = ["is_bef", "read_bef", "write_bef"]
+__all__ = ["read_bef", "write_bef"]
 
 
 def write_bef(program: Program, *, costs: bool = True) -> bytes:

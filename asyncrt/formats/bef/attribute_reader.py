@@ -20,9 +20,8 @@ from asyncrt.ir import (
     TypeAttr,
 )
 from asyncrt.values.dtypes import BY_MLIR
-from asyncrt.values.limits import CONSTANT_SIZE, NESTING
+from asyncrt.values.limits import CONSTANT_SIZE, MAX_RANK, NESTING
 
-_MAX_RANK = 64  # NumPy's
 _MAX_EXTENT = 2**63 - 1
 
 
@@ -106,7 +105,7 @@ class AttributeReader:
         dtype = BY_MLIR[DTYPE_NAMES[element]]
         data_offset, count = section.unpack("I", 2, what)
         shape = self._dimensions(what, 0)
-        if len(shape) > _MAX_RANK or math.prod(filter(None, shape)) * dtype.size > _MAX_EXTENT:
+        if len(shape) > MAX_RANK or math.prod(filter(None, shape)) * dtype.size > _MAX_EXTENT:
             raise section.error(f"the shape of {what} is too large for an array", start)
         size = count * dtype.size
         if count != math.prod(shape) or start + data_offset + size > end:

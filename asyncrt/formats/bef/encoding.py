@@ -7,13 +7,8 @@ from typing import Literal
 
 from asyncrt.values.errors import ProgramError
 
-MAGIC = b"\x0b\xef"
 VERSION = 0
 PADDING = b"\xcc"
-
-
-def is_bef(data: bytes) -> bool:
-    return data.startswith(MAGIC)
 
 
 class SectionId(enum.IntEnum):

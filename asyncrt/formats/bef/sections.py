@@ -5,7 +5,8 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from asyncrt.formats.bef.encoding import EXTRA_SIGNATURE, MAGIC, VERSION, SectionId, decode_text
+from asyncrt.formats import BEF_MAGIC
+from asyncrt.formats.bef.encoding import EXTRA_SIGNATURE, VERSION, SectionId, decode_text
 from asyncrt.values.errors import ProgramError
 
 T = TypeVar("T")
@@ -176,12 +177,12 @@ class Strings(dict[int, str]):
 def split_sections(data: bytes, file: str | None) -> dict[SectionId, Section]:
     """Check the file's header, and return the sections that asyncrt knows."""
     whole = Section("BEF header section", memoryview(data), 0, file)
-    if not MAGIC.startswith(data[: len(MAGIC)]):
-        raise whole.error(f"wrong magic number {data[:2].hex(' ')}; BEF has {MAGIC.hex(' ')}")
-    version = whole.take(len(MAGIC) + 1, "the header")[-1]
+    if not BEF_MAGIC.startswith(data[: len(BEF_MAGIC)]):
+        raise whole.error(f"wrong magic number {data[:2].hex(' ')}; BEF has {BEF_MAGIC.hex(' ')}")
+    version = whole.take(len(BEF_MAGIC) + 1, "the header")[-1]
     if version != VERSION:
         message = f"format version {version} is newer than version {VERSION}, which asyncrt reads"
-        raise whole.error(message, len(MAGIC))
+        raise whole.error(message, len(BEF_MAGIC))
 
     known = {int(section_id): section_id for section_id in SectionId}
     sections = {}

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from asyncrt.formats import BEF_MAGIC
 from asyncrt.formats.bef import declarations
 from asyncrt.formats.bef.attribute_writer import AttributeWriter
 from asyncrt.formats.bef.encoding import (
     FUNCTION_KINDS,
-    MAGIC,
     VERSION,
     WORD,
     Buffer,
@@ -63,7 +63,7 @@ def encode(program: Program, costs: bool) -> bytes:
     codes.number(len(tables.attributes.codes))
     codes.numbers(itertools.chain.from_iterable(tables.attributes.codes.items()))
 
-    file = Buffer(MAGIC + bytes([VERSION]))
+    file = Buffer(BEF_MAGIC + bytes([VERSION]))
     file.section(SectionId.STRINGS, strings)
     file.section(SectionId.ATTRIBUTES, tables.attributes.values)
     file.section(SectionId.KERNELS, kernels)

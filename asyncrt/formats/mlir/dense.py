@@ -9,12 +9,11 @@ from asyncrt.formats.mlir.scanner import Scanner, token
 from asyncrt.formats.mlir.types import parse_type
 from asyncrt.ir import DenseAttr, OpaqueAttr
 from asyncrt.values.dtypes import BY_MLIR
-from asyncrt.values.limits import CONSTANT_SIZE
+from asyncrt.values.limits import CONSTANT_SIZE, MAX_RANK
 
 _STATIC_TYPE = re.compile(r"(?:tensor|vector)<((?:\d+x)*)([^\d?*\[].*)>", re.DOTALL)
 _ELEMENT = token(rf"{numbers.NUMBER}|true\b|false\b")
 _PART_OF_A_BYTE = re.compile(r"u?i[24]|f[46]E.*")  # only hex keeps the spare bits
-_MAX_RANK = 64  # NumPy's
 _MAX_LISTED = 100  # As in MLIR, more elements than this print as hex.
 _BITS = [bytes(byte >> bit & 1 for bit in range(8)) for byte in range(256)]
 _TRUTH = bytes(map(bool, range(256)))
@@ -37,8 +36,8 @@ def parse_dense(scanner: Scanner) -> DenseAttr | OpaqueAttr:
     shape, element = tuple(map(int, found[1].split("x")[:-1])), found[2]
     if element not in BY_MLIR or element.startswith("!"):
         return OpaqueAttr(f"dense{body} : {type_}")
-    if len(shape) > _MAX_RANK:
-        raise scanner.error(f"a tensor has at most {_MAX_RANK} dimensions", type_offset)
+    if len(shape) > MAX_RANK:
+        raise scanner.error(f"a tensor has at most {MAX_RANK} dimensions", type_offset)
     if math.prod(filter(None, shape)) * BY_MLIR[element].size > CONSTANT_SIZE.value:
         raise scanner.error(CONSTANT_SIZE.refusal("this dense constant"), start)
 
