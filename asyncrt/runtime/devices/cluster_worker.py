@@ -9,6 +9,7 @@ from typing import Any
 
 import cloudpickle
 import distributed
+from dask.sizeof import sizeof
 
 from asyncrt.runtime.devices import worker
 from asyncrt.runtime.devices.errors import Raised
@@ -40,20 +41,62 @@ class KernelFailed(Exception):
         return raised
 
 
-def run_task(stage: bytes, packed: bool, once: bool, *sources: Sequence[Any]) -> Any:
-    """Return the kernel's values: pickled if `packed`, and else as they are, for other tasks."""
+class Held:
+    """The values of a task, for other tasks. On one worker they are never copied.
+
+    Dask tries for ever to move a value that cannot be pickled or unpickled. This always arrives,
+    and the fault is raised in the task that reads it.
+    """
+
+    def __init__(self, values: list[Any]) -> None:
+        self._values = values
+
+    def read(self) -> list[Any]:
+        return self._values
+
+    def __sizeof__(self) -> int:
+        return int(sizeof(self._values))  # Dask places tasks and spills values by their size.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        buffers: list[pickle.PickleBuffer] = []
+        try:
+            data = cloudpickle.dumps(self._values, pickle.HIGHEST_PROTOCOL, buffers.append)
+        except Exception as error:
+            return _Spoiled, (_failed(error),)
+        return _arrive, (data, buffers)
+
+
+class _Spoiled:
+    def __init__(self, failed: KernelFailed) -> None:
+        self._args = failed.args
+
+    def read(self) -> list[Any]:
+        raise KernelFailed(*self._args)
+
+
+def _arrive(data: bytes, buffers: list[Any]) -> Held | _Spoiled:
+    try:
+        return Held(pickle.loads(data, buffers=buffers))
+    except Exception as error:
+        return _Spoiled(_failed(error))
+
+
+def run_task(stage: bytes, packed: bool, once: bool, *sources: Held) -> bytes | Held:
+    """Return the kernel's values: pickled if they are all for the caller."""
+    operands = [source.read() for source in sources]
     try:
         if once:
             _refuse_repeat()
-        values = worker.run_stage(stage, sources, Context())
-        return dumps(values) if packed else values
+        values = worker.run_stage(stage, operands, Context())
+        return dumps(values) if packed else Held(values)
     except BaseException as error:
         failed = _failed(error)
     raise failed
 
 
-def pick(values: Sequence[Any], positions: Sequence[int]) -> bytes:
+def pick(source: Held, positions: Sequence[int]) -> bytes:
     """Pickle those of a task's values that the caller needs."""
+    values = source.read()
     try:
         return dumps([values[position] for position in positions])
     except Exception as error:

@@ -107,9 +107,11 @@ def engine_failure(error: BaseException, step: Step) -> Failure:
     leaves behind the traceback, whose frames hold futures and operands.
     """
     try:
-        own = copy.copy(error)
-        own.__cause__ = error.__cause__ and error.__cause__.with_traceback(None)
+        own = copy.copy(error).with_traceback(None)  # Dask makes copies keep theirs.
     except Exception:
         own = _without_init(type(error), error.args, vars(error))
+    cause = error.__cause__
+    object.__setattr__(own, "__cause__", cause and cause.with_traceback(None))
+    object.__setattr__(own, "__context__", None)
     vars(own).pop("__notes__", None)
     return kernel_failure(Raised(own), step)

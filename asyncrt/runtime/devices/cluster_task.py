@@ -1,0 +1,161 @@
+"""One kernel as one Dask task: submitted, watched, and fetched only if the caller needs it."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import pickle
+from collections.abc import Callable, Sequence
+from contextvars import Context
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import distributed
+
+from asyncrt.compiler.plan import Step
+from asyncrt.runtime.devices import Done, cluster_worker, worker
+from asyncrt.runtime.devices.errors import engine_failure, kernel_failure
+from asyncrt.runtime.failures import Failure
+
+if TYPE_CHECKING:
+    from asyncrt.runtime.devices.cluster import ClusterDevice, ClusterRun
+    from asyncrt.runtime.scheduler import Scheduler
+
+
+class Remote(NamedTuple):
+    """What a register holds for a value that is on the cluster, or will be."""
+
+    task: ClusterTask
+    position: int
+    run: ClusterRun | None = None  # if the task may not have ended yet
+
+
+class ClusterTask:
+    """One Dask task. Only the client's loop touches its future, and that may not be our loop."""
+
+    def __init__(
+        self,
+        device: ClusterDevice,
+        scheduler: Scheduler,
+        step: Step,
+        arguments: Sequence[Any],
+        done: Done,
+    ) -> None:
+        self._device = device
+        self._post = scheduler.post
+        self._step = step
+        self._done: Done | None = done
+        self._future: Any = None
+        self._picked: Any = None  # the future of the values to fetch, if others are kept
+        self._watcher: asyncio.Task[None] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._fetching = False
+        self._withdrawn = False
+        try:
+            device.check()
+            stage, sources = _pack(step, arguments)
+            self._loop = device.client.loop.asyncio_loop
+            self._on_clients_loop(self._submit, stage, sources)
+        except Exception as error:
+            self._end(engine_failure(error, step))
+
+    def _on_clients_loop(self, function: Callable[..., None], *arguments: Any) -> None:
+        assert self._loop is not None
+        if self._loop is asyncio.get_running_loop():
+            function(*arguments)
+        else:
+            self._loop.call_soon_threadsafe(function, *arguments, context=Context())
+
+    def _submit(self, stage: bytes, sources: list[ClusterTask]) -> None:
+        shipping = self._step.shipping
+        futures = [source._future for source in sources]
+        try:
+            self._device.check()
+            if None in futures:  # Then an operand has failed, and its error takes this one's place.
+                raise self._device.unavailable("an operand was lost")
+            flags = not shipping.kept, not shipping.repeatable
+            call = cluster_worker.run_task, stage, *flags, *futures
+            self._future = self._device.submit(self._step.label, *call)
+            if shipping.kept and shipping.fetched:
+                pick = cluster_worker.pick, self._future, shipping.fetched
+                self._picked = self._device.submit("pick", *pick)
+        except Exception as error:
+            self._end(engine_failure(error, self._step))
+        else:
+            self._watcher = asyncio.Task(self._watch(), loop=self._loop, context=Context())
+
+    async def _watch(self) -> None:
+        try:
+            outcome = await self._outcome()
+        except asyncio.CancelledError:  # The client's loop is shutting down.
+            outcome = engine_failure(self._device.unavailable("its client closed"), self._step)
+        except Exception as error:
+            outcome = self._failure(error)
+        if type(outcome) is Failure or not self._step.shipping.kept:
+            self._future = None
+        self._watcher = self._picked = None
+        self._end(outcome)
+
+    async def _outcome(self) -> Any:
+        shipping, future = self._step.shipping, self._picked or self._future
+        error = await future.exception()  # This waits, and fetches no value.
+        if self._withdrawn:
+            return None
+        if error is not None:
+            return self._failure(error)
+        values: list[Any] = [None] * shipping.recipe.count
+        if shipping.fetched or future.cancelled():
+            self._fetching = True
+            try:
+                fetched = pickle.loads(await future)
+            finally:
+                future.release()  # An error's traceback would hold it.
+            for position, value in zip(shipping.fetched, fetched, strict=True):
+                values[position] = value
+        for position in shipping.kept:
+            values[position] = Remote(self, position)
+        return worker.as_outcome(values)
+
+    def _failure(self, error: BaseException) -> Failure:
+        if isinstance(error, cluster_worker.KernelFailed):
+            return kernel_failure(error.unpack(), self._step)
+        if isinstance(error, distributed.client.FutureCancelledError):
+            error = self._device.unavailable(
+                error.msg or "its client closed, or cancelled the task"
+            )
+        return engine_failure(error, self._step)
+
+    def _end(self, outcome: Any) -> None:
+        self._post(functools.partial(self._report, [outcome]))
+
+    def _report(self, box: list[Any]) -> None:
+        done, self._done = self._done, None
+        assert done is not None
+        done(box.pop())
+
+    def withdraw(self) -> None:
+        """Dask says nothing more of a released task, so one that holds a slot is left to end."""
+        policy = self._step.compute.policy
+        if policy is not None and (policy.max_concurrency or policy.retries):
+            return
+        if self._loop is not None and not self._loop.is_closed():
+            self._on_clients_loop(self._release)
+
+    def _release(self) -> None:
+        # Releasing wakes the watcher. A fetch is shared with other requests, so it must finish.
+        self._withdrawn = True
+        for future in (self._picked, self._future):
+            if future is not None and not self._fetching:
+                future.release()
+
+
+def _pack(step: Step, arguments: Sequence[Any]) -> tuple[bytes, list[ClusterTask]]:
+    """Return the pickled stage, and the tasks whose values it needs."""
+    operands = list(arguments)
+    sources: dict[ClusterTask, int] = {}
+    links = []
+    for position, operand in enumerate(arguments):
+        if type(operand) is Remote:
+            source = sources.setdefault(operand.task, len(sources))
+            links.append((position, source, operand.position))
+            operands[position] = None
+    return worker.pack(step, operands, links, cluster_worker.dumps), list(sources)
