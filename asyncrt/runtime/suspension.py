@@ -28,7 +28,7 @@ class Suspension:
         self.frame = frame
         self.step = step
         self._generator: Generator[Any, None, Any] | None = None
-        self._calls: deque[tuple[Plan, list[Any], _Started]] = deque()
+        self._calls: deque[tuple[Plan, list[Any], list[AsyncValue[Any]]]] = deque()
         # The errors shown to the body, so that one which it passes on is still logged only once.
         self._failures: dict[int, Failure] = {}
 
@@ -119,7 +119,7 @@ class Suspension:
         if not request.stopped:
             values = [self._as_argument(argument) for argument in arguments]
             # Work is a stack, so the calls keep their order in a queue of their own.
-            self._calls.append((cast(Plan, function), values, _Started(self, results)))
+            self._calls.append((cast(Plan, function), values, results))
             request.resume(self._enter, None, None)
         return results
 
@@ -137,7 +137,8 @@ class Suspension:
 
     def _enter(self, _: None, __: None) -> None:
         frame = self.frame
-        plan, arguments, sink = self._calls.popleft()
+        plan, arguments, results = self._calls.popleft()
+        sink = _Started(self, results)
         frame.enter(
             frame.request, plan, arguments, sink, range(len(plan.result_types)), frame.depth
         )

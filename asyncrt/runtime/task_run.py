@@ -67,9 +67,7 @@ class TaskRun:
                 frame.run_segment(frame.plan.wiring.arrivals[step], box)  # type: ignore[union-attr]
             else:
                 request.settle(self, (frame.task_ended, self, box))
-        if request.stopped:
-            box.clear()
-        del frame
+        del frame, box
 
     def abandon(self, spare_effects: bool) -> bool:
         spared = spare_effects and self.step.effect and self.started and self.past_limits

@@ -7,7 +7,8 @@ import weakref
 import pytest
 
 import asyncrt
-from tests.runtime.support import Boom, func, load, no_cyclic_garbage, op, turns
+from asyncrt.runtime import scheduler
+from tests.runtime.support import Boom, func, inline, load, no_cyclic_garbage, op, turns
 
 pytestmark = pytest.mark.usefixtures("tier")
 
@@ -84,3 +85,31 @@ async def test_a_cancelled_request_leaves_no_cycle(stage):
         await asyncio.wait([task])
         del task
         await turns()
+
+
+async def test_a_failure_that_is_cancelled_in_the_queue_leaves_no_cycle(stage, caplog):
+    caplog.set_level("CRITICAL", "asyncrt")
+    runtime = asyncrt.Runtime()
+    function = runtime.load(asyncrt.parse(func("", "bad", op("bad", "wait"))))["main"]
+    with no_cyclic_garbage():
+        execution = function.execute()
+        await stage.started("bad")
+        stage.release("bad")
+        asyncio.get_running_loop().call_soon(execution.cancel)
+        runtime._lane().scheduler.end_slice()  # The failure waits, and the cancel gets in first.
+        await turns()
+        assert stage.cancelled == [] and isinstance(execution[0].exception(), asyncrt.Cancelled)
+
+
+async def test_a_handler_that_is_cancelled_at_any_step_leaves_no_cycle(stage, monkeypatch, caplog):
+    caplog.set_level("CRITICAL", "asyncrt")
+    monkeypatch.setattr(scheduler, "_SLICE", 0)  # One piece of work in each turn.
+    monkeypatch.setattr(scheduler, "_CAREFREE", 0)
+    traced = asyncrt.function(lambda: asyncrt.recover(inline(tag="bad"), handler=inline))
+    function = asyncrt.Runtime().load(traced)
+    with no_cyclic_garbage():
+        for patience in range(12):
+            execution = function.execute()
+            await turns(patience)
+            execution.cancel()
+            await turns()
