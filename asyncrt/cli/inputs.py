@@ -53,10 +53,11 @@ def read_inputs(function: Function, inputs: Sequence[str]) -> list[Any]:
     left = [slot.name for slot in slots if slot.name not in values]
     if len(unnamed) > len(left):
         raise UsageError(f"too many inputs: {takes}")
-    if len(unnamed) < len(left):
-        raise UsageError(f"no --input for {', '.join(left[len(unnamed) :])}: {takes}")
-    values.update(zip(left, unnamed, strict=True))
-    return [_convert(values[p.name], p, function) for p in Convention(function).parameters]
+    convention = Convention(function)
+    values = convention.defaults | values | dict(zip(left, unnamed, strict=False))
+    if missing := [name for name in left if name not in values]:
+        raise UsageError(f"no --input for {', '.join(missing)}: {takes}")
+    return [_convert(values[p.name], p, function) for p in convention.parameters]
 
 
 def _read_input(text: str, slots: list[Slot]) -> Iterator[tuple[str | None, Any]]:

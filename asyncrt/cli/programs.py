@@ -138,20 +138,20 @@ def find_function(program: Program, name: str) -> Function:
 
 def sole_function(program: Program) -> Function:
     """Return the function to call where none is named: the obvious one, if there is one."""
-    callable_ = _entry_points(program)
+    callable_ = entry_points(program)
     for function in callable_:
         if len(callable_) == 1 or function.name in ("serving_default", "main"):
             return function
     raise ProgramError(f"choose a --function; {_offered(program)}", program.file)
 
 
-def _entry_points(program: Program) -> list[Function]:
+def entry_points(program: Program) -> list[Function]:
     """Return a model's signatures, or all the functions of any other program."""
     signatures = [f for f in program.functions if SIGNATURE_OUTPUTS in f.attributes]
     return signatures or list(program.functions)
 
 
 def _offered(program: Program) -> str:
-    names = [repr(function.name) for function in _entry_points(program)]
+    names = [repr(function.name) for function in entry_points(program)]
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
     return f"the program has {', '.join(names[:_MOST_NAMES]) or 'none'}{more}"

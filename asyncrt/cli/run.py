@@ -17,15 +17,17 @@ from asyncrt.cli.outputs import describe_result, writable_path, write_results
 from asyncrt.cli.programs import (
     add_program_arguments,
     comma_separated,
+    entry_points,
     find_function,
     read_program,
     sole_function,
 )
 from asyncrt.cli.runtimes import add_device_option, open_runtime, run_loop
-from asyncrt.cli.signatures import printable, results
+from asyncrt.cli.signatures import results
 from asyncrt.cli.stopping import cancel_when_stdout_closes
 from asyncrt.ir import CHAIN_TYPE, Function, Program
 from asyncrt.runtime.observers import Observer
+from asyncrt.values.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -117,7 +119,7 @@ def _listed(args: argparse.Namespace, program: Program, *, everything: bool) -> 
     if args.functions:
         listed = [find_function(program, name) for name in args.functions]
     elif everything:
-        listed = [part for function in program.functions for part in function.with_regions()]
+        listed = [part for function in entry_points(program) for part in function.with_regions()]
     else:
         listed = []
     if not args.test_init_function:

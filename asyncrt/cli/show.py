@@ -9,12 +9,14 @@ from asyncrt.cli.drawing import draw, render_svg
 from asyncrt.cli.errors import DONE
 from asyncrt.cli.outputs import writable_path
 from asyncrt.cli.programs import add_program_arguments, find_function, read_program
-from asyncrt.cli.signatures import Slot, parameters, printable, results
+from asyncrt.cli.signatures import Slot, parameters, results
 from asyncrt.cli.survey import CONSTANT, MISSING, Node, Survey
 from asyncrt.compiler.analysis import callees_first
 from asyncrt.compiler.plan import Plan
 from asyncrt.formats.files import write_whole
-from asyncrt.ir import SIGNATURE_OUTPUTS
+from asyncrt.ir import SIGNATURE_OUTPUTS, SIGNATURE_REFUSAL
+from asyncrt.runtime.initialiser import INIT_FUNCTIONS
+from asyncrt.values.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,9 +46,10 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _listing(survey: Survey) -> Iterator[str]:
-    # A model's signatures come before the functions that serve them.
-    named = dict.fromkeys(plan for plan in survey.roots + survey.plans if plan.name)
-    plans = sorted(named, key=lambda plan: not _is_signature(plan))
+    plans = list(dict.fromkeys(plan for plan in survey.roots + survey.plans if plan.name))
+    if signatures := list(filter(_is_signature, plans)):
+        # A model is its signatures. Its set-up matters only if it would stop them.
+        plans = signatures + [p for p in plans if p.name in INIT_FUNCTIONS and _missing(survey, p)]
     for index, plan in enumerate(plans):
         if index:
             yield ""
@@ -57,23 +60,35 @@ def _is_signature(plan: Plan) -> bool:
     return SIGNATURE_OUTPUTS in plan.function.attributes
 
 
+def _nodes(survey: Survey, plan: Plan) -> list[Node]:
+    """Return a function's kernels. For a model's, those of its loops and branches are included."""
+    # Following every function's calls would be quadratic.
+    whole = _is_signature(plan) or plan.name in INIT_FUNCTIONS
+    parts = callees_first([plan]) if whole else survey.with_regions(plan)
+    return [node for part in parts for node in survey.nodes[part]]
+
+
+def _missing(survey: Survey, plan: Plan) -> list[str]:
+    return sorted({node.label for node in _nodes(survey, plan) if node.placement == MISSING})
+
+
 def _describe(survey: Survey, plan: Plan) -> Iterator[str]:
     function = plan.function
     kind = "signature" if _is_signature(plan) else "function"
     yield f"{kind} {plan.name}" + ("" if function.kind == "async" else f" ({function.kind})")
     yield from _slots("inputs", parameters(function))
     yield from _slots("outputs", results(function))
-    nodes = [node for part in survey.with_regions(plan) for node in survey.nodes[part]]
+    if refusal := function.attributes.get(SIGNATURE_REFUSAL):
+        yield f"  refused  {refusal.plain()}"
+        return
+    nodes = _nodes(survey, plan)
     places = Counter(node.placement for node in nodes).most_common()
     counts = ", ".join(f"{count} {placement}" for placement, count in places)
     yield f"  kernels  {len(nodes)}" + (f" ({counts})" if nodes else "")
     total, critical_path = survey.costs[plan]
     yield f"  cost     total {total}, critical path {critical_path}, threshold {plan.threshold}"
-    # Following every function's calls would be quadratic, and a signature is what gets served.
-    reached = callees_first([plan]) if _is_signature(plan) else survey.with_regions(plan)
-    missing = {n.label for part in reached for n in survey.nodes[part] if n.placement == MISSING}
-    if missing:
-        yield f"  missing  {', '.join(sorted(missing))}"
+    if missing := _missing(survey, plan):
+        yield f"  missing  {', '.join(missing)}"
     yield from _table(node for node in nodes if node.placement != CONSTANT)
 
 

@@ -10,13 +10,15 @@ from asyncrt.values.dtypes import BY_MLIR
 class Slot(NamedTuple):
     name: str
     type: str  # for a TensorFlow signature, the dtype and the shape
+    optional: bool = False
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.type}"
+        return f"{self.name}: {self.type}" + " (optional)" * self.optional
 
 
 def parameters(function: Function) -> list[Slot]:
-    return [Slot(each.name, each.type) for each in Convention(function).parameters]
+    convention = Convention(function)
+    return [Slot(p.name, p.type, p.name in convention.defaults) for p in convention.parameters]
 
 
 def results(function: Function) -> list[Slot]:
@@ -27,8 +29,3 @@ def results(function: Function) -> list[Slot]:
     return [
         Slot(name, BY_MLIR[dtype].name + describe_shape(shape)) for name, dtype, shape in outputs
     ]
-
-
-def printable(name: str) -> str:
-    """Write out a name's line breaks, control characters and stray bytes as escapes."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)

@@ -24,6 +24,8 @@ COST_THRESHOLD = "tfrt.cost_threshold"
 # each argument or result that is not a chain.
 SIGNATURE_INPUTS = "asyncrt.inputs"
 SIGNATURE_OUTPUTS = "asyncrt.outputs"
+SIGNATURE_DEFAULTS = "asyncrt.defaults"  # `[["name", "a serialized TensorProto"], ...]`
+SIGNATURE_REFUSAL = "asyncrt.refusal"  # why it could not be imported, in place of a body
 
 
 class Op(NamedTuple):
@@ -87,5 +89,5 @@ class Program:
             source = describe(at.location)
             return ProgramError(f"{message} (at {source})" if source else message, self.file)
         file, line, column = at.position
-        source_line = self.text and self.text.split("\n", line)[line - 1].rstrip("\r")
+        source_line = self.text and self.text.split("\n", line)[line - 1]
         return ProgramError(message, file, line, column, source_line)

@@ -29,6 +29,7 @@ class Convention:
         self._name = function.name
         self._count = len(function.argument_types)
         self.parameters = _parameters(function)  # less the chains
+        self.defaults = _defaults(function)
         self._untouched = [p.accept for p in self.parameters] == [None] * self._count
         self._by_position = {parameter.position: parameter for parameter in self.parameters}
         self.exposers = [find_type(type_).expose for type_ in function.result_types]
@@ -59,6 +60,8 @@ class Convention:
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """Put the arguments in the order of `parameters`."""
         names = [parameter.name for parameter in self.parameters[len(args) :]]
+        if self.defaults:
+            kwargs = {name: self.defaults[name] for name in names if name in self.defaults} | kwargs
         if len(args) <= len(self.parameters) and kwargs.keys() == set(names):
             return [*args, *(kwargs[name] for name in names)]
         if len(args) > len(self.parameters):
@@ -121,6 +124,23 @@ def _parameters(function: ir.Function) -> list[Parameter]:
         described = f"{dtype.name}{describe_shape(shape)}"
         parameters.append(Parameter(name, described, position, accept, dtype, shape))
     return parameters
+
+
+def _defaults(function: ir.Function) -> dict[str, Any]:
+    """Return the values of the inputs that a signature's caller may leave out."""
+    if ir.SIGNATURE_DEFAULTS not in function.attributes:
+        return {}
+    from asyncrt.values.tensor_proto import decode_tensor
+
+    entries = function.attributes[ir.SIGNATURE_DEFAULTS]
+    defaults = {}
+    for entry in entries.items if isinstance(entries, ir.ArrayAttr) else (entries,):
+        match entry:
+            case ir.ArrayAttr((ir.StringAttr() as name, ir.StringAttr(proto))):
+                defaults[name.plain()] = decode_tensor(proto)
+            case _:
+                raise ProgramError(f"{ir.SIGNATURE_DEFAULTS} must pair names with TensorProtos")
+    return defaults
 
 
 def signature_entries(function: ir.Function, key: str, count: int) -> list[Any] | None:

@@ -89,6 +89,8 @@ class LoadedProgram(Mapping[str, LoadedFunction]):
 
     def _link(self, function: ir.Function) -> LoadedFunction:
         """Link any function or region of the program."""
+        if refusal := function.attributes.get(ir.SIGNATURE_REFUSAL):
+            raise self._program.error(f"{function.name} cannot run: {refusal.plain()}", function)
         try:
             convention = Convention(function)
         except ProgramError as error:

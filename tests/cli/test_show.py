@@ -92,11 +92,8 @@ def test_a_signature_lists_the_missing_ops_of_its_callees_too(cli):
     )
     text += Path(signature("f32")).read_text().replace("tfrt.return", call)
     lines = lines_of(cli("show", write(text)))
-    assert lines[0] == "signature f"
-    assert [line for line in lines if line.startswith("missing")] == [
-        "missing tf.Far, tf.Near",
-        "missing tf.Far",
-    ]
+    headings = [line for line in lines if line.startswith(("signature", "function", "missing"))]
+    assert headings == ["signature f", "missing tf.Far, tf.Near"]
 
 
 def test_native_functions_show_the_kernel_that_they_run(cli):

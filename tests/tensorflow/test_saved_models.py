@@ -13,7 +13,9 @@ from asyncrt import ProgramError
 from asyncrt.formats.tensorflow import read_tensorflow
 from asyncrt.formats.tensorflow.messages import SAVED_MODEL_SCHEMA
 from asyncrt.formats.tensorflow.sorted_table import masked_crc, read_table
-from tests.tensorflow.support import MODELS, load, through_bef
+from asyncrt.values.tensor import as_array
+from asyncrt.values.tensor_proto import encode_tensor
+from tests.tensorflow.support import MODELS, const, function, load, node, through_bef
 
 SHARD = "variables/variables.data-00000-of-00001"
 INDEX = "variables/variables.index"
@@ -196,3 +198,49 @@ def test_running_a_model_does_not_import_tensorflow():
         "sys.exit('tensorflow' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, MODELS / "service"], check=True)
+
+
+async def test_a_signature_that_cannot_be_imported_stops_only_itself(folder, tmp_path):
+    def add_odd_signatures(model):
+        meta = model.meta_graphs[0]
+        itself = function("again", [node("r", "again", "x")], "r:y:0")
+        meta.graph_def.library.function.add(**itself)
+        nodes = [node("one", "again", "c"), node("two", "Merge", "c", "c", N=2)]
+        meta.graph_def.node.extend([const("c", np.float32(1)), *nodes])
+        for name in ("one", "two"):
+            meta.signature_def[name].outputs["y"].name = f"{name}:0"
+
+    edit(folder, add_odd_signatures)
+    stored = through_bef(read_tensorflow(folder), tmp_path)
+    model = load(stored)
+    with pytest.raises(ProgramError, match=r"one cannot run: .*'again' calls itself"):
+        model["one"]
+    with pytest.raises(ProgramError, match="branches of one conditional"):
+        model["two"]
+    assert np.asarray((await model["find"](words=["tea"]))["ids"]).tolist() == [1]
+    assert "refused  the function 'again'" in command("show", stored)
+
+
+def command(*arguments):
+    line = [sys.executable, "-m", "asyncrt", *arguments]
+    return subprocess.run(line, capture_output=True, text=True, check=True).stdout
+
+
+async def test_an_input_with_a_default_may_be_left_out(folder, tmp_path):
+    def add_defaults(model):
+        meta = model.meta_graphs[0]
+        meta.signature_def["find"].defaults["words"].ParseFromString(
+            encode_tensor(as_array(["tea"]))
+        )
+        rate = node("rate", "PlaceholderWithDefault", "half", dtype={"type": 1})
+        meta.graph_def.node.extend([const("half", np.float32(0.5)), rate])
+        meta.signature_def["old"].inputs["rate"].name = "rate:0"
+        meta.signature_def["old"].outputs["y"].name = "rate:0"
+
+    edit(folder, add_defaults)
+    stored = through_bef(read_tensorflow(folder), tmp_path)
+    model = load(stored)
+    assert np.asarray((await model["find"]())["ids"]).tolist() == [1]
+    assert np.asarray((await model["find"](words=["milk"]))["ids"]).tolist() == [2]
+    assert [float((await model["old"](*given))["y"]) for given in ((), (3,))] == [0.5, 3]
+    assert "0.5" in command("run", stored, "--function", "old")

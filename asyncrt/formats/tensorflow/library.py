@@ -40,7 +40,7 @@ class Library:
         self.producer: int = graph_def.versions.producer
         self.main = Source(graph_def.node, self.catalog.find)
         self.stored_size = 0  # of all constants met so far
-        self._graphs: dict[str, Graph | None] = {}
+        self._graphs: dict[str, Graph | str] = {}  # each function, or why it cannot be called
         self._constants: dict[bytes, Constant] = {}
         self._depth = 0
 
@@ -49,9 +49,11 @@ class Library:
 
     def assemble(self, source: Source, definitions: Mapping[str, Definition], cut: Cut) -> Graph:
         self._depth += 1
-        check_nesting(self._depth)
-        graph = _Assembler(self, source, definitions, cut).run()
-        self._depth -= 1
+        try:
+            check_nesting(self._depth)
+            graph = _Assembler(self, source, definitions, cut).run()
+        finally:
+            self._depth -= 1
         _ = graph.extent  # Refuses a graph that is too large to inline.
         return graph
 
@@ -59,11 +61,14 @@ class Library:
         if name not in self._graphs:
             if name not in self.functions:
                 raise ProgramError(f"the model has no function named {name!r}")
-            self._graphs[name] = None
-            self._graphs[name] = self._read_function(self.functions[name])
+            self._graphs[name] = f"the function {name!r} calls itself, which is not supported"
+            try:
+                self._graphs[name] = self._read_function(self.functions[name])
+            except ProgramError as error:
+                self._graphs[name] = error.message
         graph = self._graphs[name]
-        if graph is None:
-            raise ProgramError(f"the function {name!r} calls itself, which is not supported")
+        if isinstance(graph, str):
+            raise ProgramError(graph)
         return graph
 
     def _read_function(self, function: Any) -> Graph:

@@ -98,6 +98,7 @@ SAVED_MODEL_SCHEMA = Schema(
         "SignatureDef": [
             "map<string, TensorInfo> inputs = 1",
             "map<string, TensorInfo> outputs = 2",
+            "map<string, TensorProto> defaults = 4",
         ],
         "TensorInfo": [
             "string name = 1",

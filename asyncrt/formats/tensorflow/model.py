@@ -1,9 +1,10 @@
 """What a SavedModel and a frozen graph have in common, and the passes that make it a program."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from asyncrt.formats.tensorflow.builder import Folder, type_attribute
 from asyncrt.formats.tensorflow.checkpoint import Checkpoint
 from asyncrt.formats.tensorflow.definitions import Cut, Tensor
 from asyncrt.formats.tensorflow.emit import Emitter
-from asyncrt.formats.tensorflow.graph import Graph, Handle, Node
+from asyncrt.formats.tensorflow.graph import Constant, Graph, Handle, Node
 from asyncrt.formats.tensorflow.library import Library
 from asyncrt.formats.tensorflow.prune import prune
 from asyncrt.formats.tensorflow.specialize import Specializer
@@ -21,6 +22,8 @@ from asyncrt.formats.tensorflow.state import VARIABLE, ModelState
 from asyncrt.formats.tensorflow.weights import WeightFolder
 from asyncrt.values.dtypes import BY_NAME, DType
 from asyncrt.values.errors import ProgramError
+
+_T = TypeVar("_T")
 
 SET_UP_FUNCTION = "_tfrt_resource_init"
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
@@ -40,6 +43,7 @@ class Port(NamedTuple):
 class Signature(NamedTuple):
     inputs: Sequence[Port]
     outputs: Sequence[Port]
+    defaults: Mapping[str, Any] = {}  # TensorProtos, by the names of inputs
 
 
 @dataclass
@@ -83,15 +87,22 @@ def build_program(model: Model, file: str) -> ir.Program:
     if SET_UP_FUNCTION in model.signatures:
         raise ProgramError(f"a signature cannot be named {SET_UP_FUNCTION}")
     folder = Folder()
-    set_up, graphs = _specialize(model, folder)
+    set_up, graphs, refusals = _specialize(model, folder)
+    if not graphs:
+        raise ProgramError(next(iter(refusals.values())))
     emitter = Emitter(model.signatures)
     weights = WeightFolder(folder)
     for name, signature in model.signatures.items():
-        weights.run(graphs[name])
-        attributes = {
+        attributes: dict[str, ir.Attribute] = {
             ir.SIGNATURE_INPUTS: _ports_attribute(signature.inputs),
             ir.SIGNATURE_OUTPUTS: _ports_attribute(signature.outputs),
         }
+        if defaults := tuple(_defaults(model.library, signature)):
+            attributes[ir.SIGNATURE_DEFAULTS] = ir.ArrayAttr(defaults)
+        if name in refusals:
+            attributes[ir.SIGNATURE_REFUSAL] = ir.StringAttr.of(refusals[name])
+            graphs[name] = _stand_in(signature)
+        weights.run(graphs[name])
         emitter.add_entry(name, graphs[name], attributes)
     if set_up.nodes:
         emitter.add_entry(SET_UP_FUNCTION, set_up, {})
@@ -100,12 +111,13 @@ def build_program(model: Model, file: str) -> ir.Program:
     return ir.Program(tuple(emitter.functions), file=file)
 
 
-def _specialize(model: Model, folder: Folder) -> tuple[Graph, dict[str, Graph]]:
-    """Return the graph that sets the model up and those of its signatures, all pruned."""
+def _specialize(model: Model, folder: Folder) -> tuple[Graph, dict[str, Graph], dict[str, str]]:
+    """Return the pruned graphs of the set-up and the signatures, and why any of those has none."""
     library = model.library
+    refusals: dict[str, str] = {}
     fed = [[tensor] for tensor in model.paths]
     steps = [library.extract(library.main, Cut(fed, (), targets)) for targets in model.set_up]
-    sources = {name: _extract(library, signature) for name, signature in model.signatures.items()}
+    sources = _try_each(functools.partial(_extract, library), model.signatures, refusals)
     folder.allow(library.stored_size + (model.checkpoint.size if model.checkpoint else 0))
     paths = [folder.constant(np.array(bytes(path), object)) for path in model.paths.values()]
     state = ModelState(model.checkpoint, {bytes(path): path for path in model.assets})
@@ -113,7 +125,7 @@ def _specialize(model: Model, folder: Folder) -> tuple[Graph, dict[str, Graph]]:
         state.frozen.clear()
         specializer = Specializer(state, folder, library.catalog)
         set_up = specializer.set_up(steps, paths)
-        graphs = {name: specializer.signature(source) for name, source in sources.items()}
+        graphs = _try_each(specializer.signature, sources, refusals)
         for graph in (set_up, *graphs.values()):
             prune(graph)
         used = _variables([set_up, *graphs.values()])
@@ -122,7 +134,44 @@ def _specialize(model: Model, folder: Folder) -> tuple[Graph, dict[str, Graph]]:
         state.mutable |= used
     if model.unset_variables and used - _variables([set_up]):
         raise model.unset_variables
-    return set_up, graphs
+    return set_up, graphs, refusals
+
+
+def _try_each(
+    build: Callable[[_T], Graph], signatures: Mapping[str, _T], refusals: dict[str, str]
+) -> dict[str, Graph]:
+    """Build each signature's graph or note why not, so that one cannot stop the others."""
+    graphs = {}
+    for name, source in signatures.items():
+        try:
+            if name not in refusals:
+                graphs[name] = build(source)
+        except ProgramError as error:
+            if error.file is not None:  # A damaged checkpoint or asset is the whole model's fault.
+                raise
+            refusals[name] = error.message
+    return graphs
+
+
+def _stand_in(signature: Signature) -> Graph:
+    """Return a graph that fits a refused signature, and never runs."""
+    graph = Graph(len(signature.inputs))
+    graph.results = Constant.of(np.False_).outputs * len(signature.outputs)
+    return graph
+
+
+def _defaults(library: Library, signature: Signature) -> Iterator[ir.ArrayAttr]:
+    """Yield each input that has a default in the signature, or a constant one in the graph."""
+    for port in signature.inputs:
+        proto = signature.defaults.get(port.name)
+        node = library.main.node(port.tensor[0])
+        if proto is None and node.op == "PlaceholderWithDefault" and node.input:
+            source = library.main.nodes.get(node.input[0].removesuffix(":0"))
+            if source is not None and source.op == "Const" and "value" in source.attr:
+                proto = source.attr["value"].tensor
+        if proto is not None:
+            value = ir.StringAttr(proto.SerializeToString())
+            yield ir.ArrayAttr((ir.StringAttr.of(port.name), value))
 
 
 def _extract(library: Library, signature: Signature) -> Graph:

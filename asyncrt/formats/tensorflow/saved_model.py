@@ -22,7 +22,11 @@ def read_saved_model(file: Path, tags: Collection[str] | None, fallback: str | N
     meta = _choose(read_message(file, SAVED_MODEL_SCHEMA, "SavedModel").meta_graphs, tags)
     library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op, fallback)
     signatures = {
-        name: Signature(_ports(library, signature.inputs), _ports(library, signature.outputs))
+        name: Signature(
+            _ports(library, signature.inputs),
+            _ports(library, signature.outputs),
+            signature.defaults,
+        )
         for name, signature in sorted(meta.signature_def.items())
         if name not in (_INIT_SIGNATURE, _TRAIN_SIGNATURE)
     }
