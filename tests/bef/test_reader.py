@@ -3,7 +3,7 @@ import gc
 import numpy as np
 import pytest
 
-from asyncrt import ir
+from asyncrt import ir, load
 from asyncrt.formats.bef import read_bef, write_bef
 from asyncrt.formats.mlir import parse
 from tests.bef.support import (
@@ -62,6 +62,14 @@ def test_an_unknown_kernel_in_a_stripped_file_spoils_only_its_own_function():
     assert tuple(known) == parse(DECLARED).functions
     assert isinstance(odd.ops[0].attributes["attribute0"], ir.OpaqueAttr)
     assert odd.register_types == (ir.OBJECT_TYPE,)
+
+
+async def test_a_stripped_kernel_that_needs_no_attribute_may_have_some():
+    program = parse("""func.func @f(%x: i32) -> i32 {
+      %y = tfrt.add.i32 %x, %x {device = "/device:CPU:0"}
+      tfrt.return %y : i32
+    }""")
+    assert await load(read_bef(without(write_bef(program), *OPTIONAL)))["f"](2) == 4
 
 
 def test_a_stripped_file_with_undeclared_attributes_is_refused():

@@ -8,7 +8,7 @@ from asyncrt.formats.bef.bodies import BadKernel
 from asyncrt.formats.bef.encoding import SectionId
 from asyncrt.formats.bef.sections import Numbers, Section, Strings
 from asyncrt.ir import COST, NO_ATTRIBUTES, Attribute, Attributes, Function, OpaqueAttr
-from asyncrt.registry import find_kernel
+from asyncrt.registry import Kernel, find_kernel
 from asyncrt.values.limits import NESTING
 
 _STRIPPED = "the file lacks the optional sections"
@@ -95,8 +95,8 @@ class SlotReader:
         if offset >= len(self.values.section.data):
             raise BadKernel(f"attribute offset {offset} is out of range")
         declared = find_kernel(kernel)
-        if declared is None:
-            # The other functions can still run: this one is refused when it is linked.
+        if declared is None or _reads_none(declared):
+            # Either nothing needs the value, or this one function is refused when it is linked.
             return OpaqueAttr(f"#asyncrt.undecoded<{offset}>")
         code = declarations.declared_code(declared, name)
         if code is None:
@@ -124,9 +124,14 @@ class SlotReader:
 
 def _declared_names(kernel: str, count: int) -> list[str]:
     declared = find_kernel(kernel)
-    if declared is None:
+    if declared is None or _reads_none(declared):
         return declarations.numbered_names("attribute", count)
     names = declarations.slot_names(declared)
     if len(names) != count:
         raise BadKernel(f"{_STRIPPED}, and {kernel!r} has {count} attributes, not {len(names)}")
     return names
+
+
+def _reads_none(kernel: Kernel) -> bool:
+    """Such a kernel may still have slots: TensorFlow leaves a `device` on many of its ops."""
+    return kernel.builtin and not declarations.slot_names(kernel)
