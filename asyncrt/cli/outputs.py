@@ -64,11 +64,11 @@ def write_results(results: Mapping[Slot, Any], path: str) -> None:
 
 def _json_text(results: Mapping[Slot, Any]) -> str:
     members = []
-    for (name, _), value in results.items():
+    for slot, value in results.items():
         try:
-            members.append(f"{json.dumps(name)}: {json.dumps(value, default=_json_value)}")
+            members.append(f"{json.dumps(slot.name)}: {json.dumps(value, default=_json_value)}")
         except (TypeError, ValueError) as error:
-            raise UsageError(f"cannot write {name} as JSON: {error}") from error
+            raise UsageError(f"cannot write {slot.name} as JSON: {error}") from error
     return "{" + ", ".join(members) + "}\n"
 
 
@@ -103,14 +103,14 @@ def _npz_bytes(results: Mapping[Slot, Any]) -> bytes:
     # `numpy.savez` takes names as keywords, so it cannot write a result that is named "file".
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for (name, type_), value in results.items():
-            if isinstance(value, int | float | complex) and type_ in BY_MLIR:
-                value = np.array(value, BY_MLIR[type_].numpy)
+        for slot, value in results.items():
+            if isinstance(value, int | float | complex) and slot.type in BY_MLIR:
+                value = np.array(value, BY_MLIR[slot.type].numpy)
             try:
                 array = _without_objects(_portable_array(value))
             except ValueError as error:
-                raise UsageError(f"cannot write {name} to .npz: {error}; try .json") from error
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                raise UsageError(f"cannot write {slot.name} to .npz: {error}; try .json") from error
+            with archive.open(f"{slot.name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
     return buffer.getvalue()
 
