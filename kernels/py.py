@@ -143,7 +143,7 @@ def repair(site: Site) -> Suspend:
             return [before]
         return [after if _absorb(control, after, kinds) is None else before]
 
-    return Suspend(run, catches=True, passes=(1,))
+    return Suspend(run, catches=True, relays=True, passes=(1,))
 
 
 def _region(site: Site) -> tuple[Callee, int]:
@@ -170,7 +170,8 @@ def handle(site: Site) -> Suspend:
             return operands[: chains + 1]
         return control.start(region, [*operands[:chains], error, *operands[chains + 1 :]])
 
-    return Suspend(run, catches=True, passes=tuple(range(chains + 1)))
+    passes = tuple(range(chains + 1))
+    return Suspend(run, catches=True, relays=bool(chains), propagates="same", passes=passes)
 
 
 class _Gathering:
@@ -232,4 +233,4 @@ def map_items(site: Site) -> Suspend:
         failed = next(filter(None, failures), None)
         return [*chain, gathering.results] if failed is None else [failed] * (chains + 1)
 
-    return Suspend(run, propagates=True)
+    return Suspend(run, propagates="all")

@@ -161,13 +161,16 @@ def _find_reach(plan: Plan) -> None:
     for register, indices in plan.returned.items():
         reach[register] = sum(1 << index for index in indices)
     for step in reversed(plan.steps):
+        inputs, results = step.inputs, step.op.results
         if isinstance(step.binding, Suspend) and step.binding.catches:
-            continue
+            if not step.binding.relays:
+                continue
+            inputs, results = step.op.operands[:1], results[:1]
         mask = 0
-        for register in step.op.results:
+        for register in results:
             mask |= reach.get(register, 0)
         if mask:
-            for register in step.inputs:
+            for register in inputs:
                 reach[register] = reach.get(register, 0) | mask
 
 

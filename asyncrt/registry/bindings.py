@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextvars import Context
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from asyncrt.ir import Attributes, Function, Op
 from asyncrt.values.async_value import AsyncValue
@@ -208,7 +208,9 @@ class Suspend(NamedTuple):
 
     body: Callable[..., Suspension | Sequence[Any]]
     catches: bool = False  # an operand that is an error arrives as a failed `AsyncValue`
-    propagates: bool = False  # an error from a started function is sure to fail every result
+    relays: bool = False  # although it catches, its first operand's error fails its first result
+    # The results that an error from a started function is sure to fail: all, or that in its place.
+    propagates: Literal["none", "same", "all"] = "none"
     # The operands that are its results if none is an error. Compiled code then skips the body.
     passes: tuple[int, ...] = ()
 

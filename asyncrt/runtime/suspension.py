@@ -199,7 +199,10 @@ class _Started:
 
     def spread(self, ports: Sequence[int]) -> tuple[Sink | None, Sequence[int]]:
         step = self._owner.step
-        return self._owner.frame, step.values if cast(Suspend, step.binding).propagates else ()
+        propagates = cast(Suspend, step.binding).propagates
+        if propagates == "same":
+            return self._owner.frame, [step.values[port] for port in ports]
+        return self._owner.frame, step.values if propagates == "all" else ()
 
 
 class _InBatch:

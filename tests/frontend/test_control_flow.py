@@ -7,7 +7,7 @@ import pytest
 import asyncrt
 from asyncrt import cond, kernel, recover, while_loop
 from tests.frontend.test_tracing import add, bound, echo
-from tests.runtime.support import Boom, inline, later, logged_errors, turns, wait
+from tests.runtime.support import PATIENCE, Boom, inline, later, logged_errors, turns, wait
 
 pytestmark = pytest.mark.usefixtures("tier")
 
@@ -194,3 +194,18 @@ async def test_a_handler_never_gives_a_coroutine_as_its_value(stage):
     assert await recovered(plain) == "bad"
     with pytest.raises(TypeError, match="not through a helper"):
         await recovered(lambda error: helper())
+
+
+@pytest.mark.parametrize(
+    "python",
+    [
+        lambda: recover(inline(tag="bad"), handler=lambda error: [inline(tag="bad"), wait()]),
+        lambda: [write(tag="bad"), recover(write(wait()))][1],
+        lambda: [write(tag="bad"), recover(wait(), handler=lambda error: write())][1],
+    ],
+    ids=["in a handler", "before a recovered effect", "before a handler's effect"],
+)
+async def test_an_error_that_recover_cannot_stop_fails_the_call_at_once(stage, python):
+    with pytest.raises(Boom):
+        async with asyncio.timeout(PATIENCE):
+            await bound(python)()
