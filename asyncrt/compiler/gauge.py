@@ -1,8 +1,11 @@
 """Places a kernel whose time depends on its operands, from its measured times."""
 
+import math
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, Protocol
+
+from asyncrt.compiler import blas
 
 _SECONDS_PER_COST = 1e-6
 _SECONDS_PER_WORK = 1e-9
@@ -10,6 +13,8 @@ _CALL_OVERHEAD = 10e-6
 # A compiled block reads no clock, and holds up to 64 such kernels. So only those this quick may run
 # unmeasured, or a block could hold the loop for much more than a millisecond.
 _QUICK = 20e-6
+# Handing a block over to the interpreter takes about this long, so it may overstay by as much.
+_GRACE = 200e-6
 
 
 class Turn(Protocol):
@@ -23,9 +28,10 @@ class NotInline(Exception):
 class Gauge:
     """The times of one op, kept for each power of two of its work."""
 
-    __slots__ = ("_guess", "_last", "_limit", "_rates", "_samples", "quick")
+    __slots__ = ("_blas_work", "_guess", "_last", "_limit", "_rates", "_samples", "quick")
 
-    def __init__(self, guess: int, threshold: float) -> None:
+    def __init__(self, guess: int, threshold: float, calls_blas: bool = False) -> None:
+        self._blas_work = blas.LEAST_WORK if calls_blas else math.inf
         self.quick = -1.0  # work up to this is known to be quick
         self._guess = guess * _SECONDS_PER_COST
         self._limit = threshold * _SECONDS_PER_COST
@@ -37,12 +43,18 @@ class Gauge:
         """Whether this much work belongs on a thread."""
         if work <= self.quick:
             return False
+        if self.needs_claim(work) and not blas.is_found():
+            return True
         rate = self._rates.get(int(work).bit_length())
         if rate is not None:
             return rate * (work + 1) > self._limit
         if not self._rates and self._guess > self._limit:
             return True
         return max(self._last, _SECONDS_PER_WORK) * work > self._limit
+
+    def needs_claim(self, work: float) -> bool:
+        """Whether BLAS would start threads of its own for this much work."""
+        return work > self._blas_work
 
     def record(self, work: float, seconds: float, *, on_loop: bool) -> None:
         size = int(work).bit_length()
@@ -56,13 +68,17 @@ class Gauge:
             self._rates[size] = min(rate, self._rates.get(size, rate))
         self._last = max(0.0, self._rates[size] - _CALL_OVERHEAD / (work + 1))
         if work > self.quick and seconds < min(_QUICK, self._limit):
-            self.quick = work
+            self.quick = min(work, self._blas_work)
 
     def run(self, turn: Turn, work: float, body: Callable[..., Any], *arguments: Any) -> Any:
         """Run and time a kernel for compiled code, unless it is too slow or the turn is over."""
         started = perf_counter()
-        if started > turn.deadline or self.offloads(work):
+        if started > turn.deadline + _GRACE or self.offloads(work):
             raise NotInline
-        result = body(*arguments)
+        if self.needs_claim(work):
+            with blas.ON_LOOP:
+                result = body(*arguments)
+        else:
+            result = body(*arguments)
         self.record(work, perf_counter() - started, on_loop=True)
         return result

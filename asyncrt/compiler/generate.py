@@ -92,7 +92,7 @@ def _shared_context(plan: Plan, steps: list[Step]) -> Context | None:
             step.binding.context is None
             and step.kernel.builtin
             and not step.binding.label
-            and {types[register] for register in step.arguments} == {ir.TENSOR_TYPE}
+            and {types[register] for register in step.arguments} <= {ir.TENSOR_TYPE}
         )
         if step.binding.context is not context and not indifferent:
             return None

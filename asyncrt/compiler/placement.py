@@ -39,7 +39,7 @@ def place(step: Step, compute: Compute, declared_cost: int, threshold: float) ->
         step.placement, step.cost = Placement.BLOCKING, None
     elif compute.work is not None:
         step.placement = Placement.ADAPTIVE
-        step.gauge = Gauge(cost, threshold)
+        step.gauge = Gauge(cost, threshold, compute.calls_blas)
     else:
         step.placement = Placement.INLINE if cost <= threshold else Placement.THREAD
 

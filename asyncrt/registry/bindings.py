@@ -110,6 +110,7 @@ class Compute:
     # Makes placement adaptive, for a body whose time depends on its operands. Called like the
     # body, it returns the amount of work in units of about a nanosecond. `total_size` is cheapest.
     work: Callable[..., float] | None = None
+    calls_blas: bool = False  # with `work`: on the loop, BLAS is kept to one thread
     template: Template | None = None
     context: Context | None = None  # run in a copy of this, not in the request's context
     pure: bool = False  # same operands, same results, no effect: small constant cases are folded

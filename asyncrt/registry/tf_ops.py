@@ -85,6 +85,7 @@ class TfOp(NamedTuple):
     state: State | None
     fresh: bool  # as `Compute.fresh`
     work: Callable[..., float] | None  # as `Compute.work`; None if the size does not matter
+    calls_blas: bool  # as `Compute.calls_blas`
     shapes_only: bool  # the results depend on the operands' shapes and not on their elements
     # The inputs whose values, beside all shapes, decide the results' shapes. None if only running
     # the op can tell, as for Where or a variable's read.
@@ -145,6 +146,7 @@ def tf_op(
     state: State | None = None,
     fresh: bool = False,
     work: Callable[..., float] | None = total_size,
+    calls_blas: bool = False,
     shapes_only: bool = False,
     shaped_by: str | None = "",
     hints: str = "",
@@ -172,6 +174,7 @@ def tf_op(
             state,
             fresh,
             work,
+            calls_blas,
             shapes_only,
             None if shaped_by is None else tuple(shaped_by.split()),
         )

@@ -17,11 +17,12 @@ from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
+from asyncrt.compiler import blas
 from asyncrt.compiler.plan import Block, Placement, Plan, Step
 from asyncrt.registry import Branch, Loop
 from asyncrt.runtime.failures import Failure, raise_if_exiting
 from asyncrt.runtime.handover import hand_over
-from asyncrt.runtime.late import Late
+from asyncrt.runtime.late import UNUSUAL, Late
 from asyncrt.runtime.launch import launch
 from asyncrt.runtime.loops import Looping
 from asyncrt.runtime.request import AwaitedRequest, Request, Sink
@@ -32,7 +33,6 @@ from asyncrt.values import limits
 from asyncrt.values.chain import CHAIN
 from asyncrt.values.errors import KernelError
 
-_UNUSUAL = frozenset([Failure, Late])
 _WORK_PER_CALL = 4  # a call leaves work for its function and for each region around it
 _SHALLOW = 8  # no recursion has run away at this depth, so the limit is not looked up
 
@@ -91,7 +91,7 @@ class Frame:
             plan.cold_calls -= 1
             if plan.cold_calls <= 0:
                 request.scheduler.compile(plan.compilation)
-        usual = _UNUSUAL.isdisjoint(map(type, arguments))
+        usual = UNUSUAL.isdisjoint(map(type, arguments))
         if plan.call is not None and usual and cls.compiled:
             scheduler = request.scheduler
             results = scheduler.invoke((plan.call, (scheduler, *arguments)))
@@ -268,6 +268,9 @@ class Frame:
             work = 0.0  # The operands are wrong, and the kernel itself says best how.
         if step.gauge.offloads(work) and not self.request.lane.deterministic:
             launch(self, step, arguments)
+        elif step.gauge.needs_claim(work):
+            with blas.ON_LOOP:
+                self.run_inline(step, arguments, work)
         else:
             self.run_inline(step, arguments, work)
 

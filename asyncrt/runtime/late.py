@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from asyncrt.runtime.failures import Failure
 from asyncrt.runtime.request import Request
 
 
@@ -28,6 +29,9 @@ class Late:
         self.value = value
         while self._listeners:
             self.listen(*self._listeners.pop())
+
+
+UNUSUAL = frozenset([Failure, Late])  # the types of argument that compiled code cannot take
 
 
 def unwrap(value: Any) -> Any:

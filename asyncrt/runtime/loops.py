@@ -15,7 +15,7 @@ from asyncrt.compiler.analysis import MAX_WEIGHT
 from asyncrt.compiler.plan import Step
 from asyncrt.runtime.failures import Failure
 from asyncrt.runtime.handover import hand_over
-from asyncrt.runtime.late import Late, unwrap
+from asyncrt.runtime.late import UNUSUAL, Late, unwrap
 from asyncrt.runtime.request import Sink
 
 if TYPE_CHECKING:
@@ -49,9 +49,13 @@ class Looping:
         if type(self._condition) is Late:
             self._condition.listen(self.iterate, None)
             return
-        self._state = state = [unwrap(value) for value in self._state]
+        state = self._state
+        clean = UNUSUAL.isdisjoint(map(type, state))
+        if not clean:
+            self._state = state = [unwrap(value) for value in state]
+            clean = UNUSUAL.isdisjoint(map(type, state))
         going = self._condition
-        if type(going) is not Failure:
+        if type(going) not in (bool, Failure):
             going = request.scheduler.invoke((_count if self._counted else bool, (going,)))
             if type(going) is Failure:
                 going.blame(step)
@@ -61,7 +65,6 @@ class Looping:
             self._held = True
         else:
             request.continue_with((self.iterate, None, None))
-            clean = not any(type(value) in (Late, Failure) for value in state)
             if body.call is not None and clean and frame.compiled:
                 del state
                 self._spin()

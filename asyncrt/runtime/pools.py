@@ -5,6 +5,7 @@ import math
 import queue
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 _IDLE_SECONDS = 10.0
@@ -18,7 +19,10 @@ class Job(Protocol):
 class Pool:
     """With a limit of 0 there are no threads, and `submit` runs the job itself."""
 
-    def __init__(self, name: str, limit: float = math.inf) -> None:
+    def __init__(
+        self, name: str, limit: float = math.inf, around: AbstractContextManager[None] | None = None
+    ) -> None:
+        self._around = around or nullcontext()  # each job on a worker
         self._name = name
         self._limit = limit
         self._numbers = itertools.count(1)
@@ -79,7 +83,8 @@ class Pool:
             if job is None:
                 return
             self._idle.discard(me)
-            report = job.run()
+            with self._around:
+                report = job.run()
             # Be idle before reporting, or the next job would start a thread that it does not need.
             with self._lock:
                 if jobs is self._jobs:

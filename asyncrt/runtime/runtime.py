@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, cast, get_args, overload
 
+from asyncrt.compiler import blas
 from asyncrt.compiler.link import DEFAULT_THRESHOLD, CompileMode
 from asyncrt.ir import Program
 from asyncrt.runtime.devices import open_devices
@@ -58,7 +59,7 @@ class Runtime:
         devices: Mapping[str, Any] | None = None,
         observers: Iterable[Observer] = (),
     ) -> None:
-        self._threads = _cores() if threads is None else _count("threads", threads, 0)
+        self._threads = blas.core_count() if threads is None else _count("threads", threads, 0)
         self._threshold = _count("cost_threshold", cost_threshold, 0)
         self._mode = _compile_mode(compile)
         self._max_in_flight = _limit("max_in_flight", max_in_flight, 1)
@@ -70,7 +71,7 @@ class Runtime:
         for observer in self._observers:
             if not isinstance(observer, Observer):
                 raise TypeError(f"an observer must be an asyncrt.Observer, not {observer!r}")
-        self._compute_pool = Pool("compute", self._threads)
+        self._compute_pool = Pool("compute", self._threads, blas.ON_WORKER)
         self._blocking_pool = Pool("blocking", math.inf if self._threads else 0)
         self._timers = Timers()
         self._lanes: dict[asyncio.AbstractEventLoop, Lane] = {}
@@ -164,12 +165,6 @@ class Runtime:
         self._lanes = {}
         for owner in (self._compute_pool, self._blocking_pool, self._timers):
             owner.reset()
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _count(name: str, value: int, least: int) -> int:
