@@ -8,7 +8,7 @@ import numpy as np
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.precision import widened
-from asyncrt_kernels.tf.support import FLOATS, IN_PLACE_SIZE, REALS, Tensor
+from asyncrt_kernels.tf.support import FLOATS, IN_PLACE_SIZE, REALS, Tensor, is_small
 
 _ACTIVATION = "features: T -> activations: T"
 _SELU_SCALE = 1.0507009873554805
@@ -29,6 +29,11 @@ def _number(value: float, dtype: np.dtype[Any]) -> Tensor:
 
 @tf_op("Relu", _ACTIVATION, T=REALS, fresh=True)
 def relu(site: Site) -> Body:
+    if is_small(site):
+        # NumPy has vector loops only for operands of one shape.
+        dtype, shape = site.layouts[0]
+        zeros = np.zeros(shape, dtype)
+        return lambda x: np.maximum(x, zeros)
     owned = 0 in site.owned
 
     def rectify(x: Tensor) -> Tensor:
@@ -43,6 +48,10 @@ def relu(site: Site) -> Body:
 
 @tf_op("Relu6", _ACTIVATION, T=REALS, fresh=True)
 def relu6(site: Site) -> Body:
+    if is_small(site):
+        dtype, shape = site.layouts[0]
+        zeros, sixes = np.zeros(shape, dtype), np.full(shape, 6, dtype)
+        return lambda x: np.minimum(np.maximum(x, zeros), sixes)
     owned = 0 in site.owned
 
     def clip(x: Tensor) -> Tensor:

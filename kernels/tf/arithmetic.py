@@ -13,6 +13,7 @@ from asyncrt_kernels.tf.elementwise import (
     binary,
     declare_ufunc,
     in_float32,
+    paired,
     unary,
 )
 from asyncrt_kernels.tf.support import (
@@ -48,13 +49,17 @@ def add(site: Site, *, T: DType) -> Body:
     return (lambda x, y: as_strings(x + y)) if T.name == "string" else binary(site, np.add)
 
 
-@tf_op("AddN", "inputs: N*T -> sum: T", T=NUMBERS, fresh=True)
-def add_n(site: Site) -> Body:
+@tf_op("AddN", "inputs: N*T -> sum: T", T=NUMBERS | {"variant"}, fresh=True)
+def add_n(site: Site, *, T: DType) -> Body:
+    add: Body = np.add
+    if T.name == "variant":
+        from asyncrt_kernels.tf.variants import add_variants as add
+
     def body(first: Tensor, *others: Tensor) -> Tensor:
         if any(other.shape != first.shape for other in others):
             shapes = ", ".join(str(list(tensor.shape)) for tensor in (first, *others))
             raise ValueError(f"inputs must all have the same shape, not {shapes}")
-        return functools.reduce(np.add, others, first) if others else first.copy()
+        return functools.reduce(add, others, first) if others else first.copy()
 
     return body
 
@@ -78,7 +83,10 @@ def squared_difference(site: Site, *, T: DType) -> Body:
     return body
 
 
-def _refusing_zero(divide: Body) -> Body:
+def _refusing_zero(site: Site, divide: Body) -> Body:
+    if 1 in site.constants and site.constants[1].all():
+        return divide
+
     def body(x: Tensor, y: Tensor) -> Tensor:
         if np.count_nonzero(y) < y.size and x.size:
             raise ValueError("Integer division by zero")
@@ -94,32 +102,36 @@ def divide_toward_zero(x: Tensor, y: Tensor) -> Tensor:
 @tf_op("Div", BINARY, T=NUMBERS, fresh=True)
 @tf_op("RealDiv", BINARY, T=NUMBERS, fresh=True)
 def divide(site: Site, *, T: DType) -> Body:
-    return _refusing_zero(divide_toward_zero) if T.name in INTEGERS else binary(site, np.divide)
+    if T.name in INTEGERS:
+        return _refusing_zero(site, divide_toward_zero)
+    return binary(site, np.divide)
 
 
 @tf_op("TruncateDiv", BINARY, T=REALS, fresh=True)
 def truncate_divide(site: Site, *, T: DType) -> Body:
     if T.name in INTEGERS:
-        return _refusing_zero(divide_toward_zero)
+        return _refusing_zero(site, divide_toward_zero)
     return lambda x, y: np.trunc(x / y)
 
 
 @tf_op("FloorDiv", BINARY, T=REALS, fresh=True)
 def floor_divide(site: Site, *, T: DType) -> Body:
     if T.name in INTEGERS:
-        return _refusing_zero(np.floor_divide)
+        return _refusing_zero(site, paired(site, np.floor_divide))
     return lambda x, y: np.floor(x / y)  # 1 // 0.1 is 10 here, and 9 to NumPy.
 
 
 @tf_op("FloorMod", BINARY, T=REALS, fresh=True)
 def floor_mod(site: Site, *, T: DType) -> Body:
-    return _refusing_zero(np.remainder) if T.name in INTEGERS else in_float32(np.remainder, T)
+    if T.name in INTEGERS:
+        return _refusing_zero(site, paired(site, np.remainder))
+    return in_float32(np.remainder, T)
 
 
 @tf_op("Mod", BINARY, T=REALS, fresh=True)
 @tf_op("TruncateMod", BINARY, T=REALS, fresh=True)
 def truncate_mod(site: Site, *, T: DType) -> Body:
-    return _refusing_zero(np.fmod) if T.name in INTEGERS else np.fmod
+    return _refusing_zero(site, np.fmod) if T.name in INTEGERS else np.fmod
 
 
 def _declare_zero_where(name: str, position: int, combine: Body) -> None:

@@ -77,7 +77,7 @@ def _forward(site: Site, windows: Windows, depthwise: bool = False) -> Body:
     return widened(windows.in_data_format(convolve))
 
 
-@tf_op("Conv2D", _FORWARD, T=_TYPES, fresh=True, work=_work, hints=_GPU_HINT)
+@tf_op("Conv2D", _FORWARD, T=_TYPES, fresh=True, calls_blas=True, work=_work, hints=_GPU_HINT)
 def conv_2d(
     site: Site,
     *,
@@ -104,7 +104,7 @@ def depthwise_conv_2d(
     return _forward(site, windows, depthwise=True)
 
 
-@tf_op("Conv3D", _FORWARD, T=FLOATS, fresh=True, work=_work)
+@tf_op("Conv3D", _FORWARD, T=FLOATS, fresh=True, calls_blas=True, work=_work)
 def conv_3d(
     site: Site,
     *,
@@ -172,6 +172,7 @@ def _transposed_work(sizes: Tensor, weights: Tensor, gradient: Tensor) -> float:
     "input_sizes: int32, filter: T, out_backprop: T -> output: T",
     T=_TYPES,
     fresh=True,
+    calls_blas=True,
     work=_transposed_work,
     shaped_by="input_sizes",
     hints=_GPU_HINT,
@@ -194,6 +195,7 @@ def conv_2d_backprop_input(
     T=FLOATS,
     Tshape=INDICES,
     fresh=True,
+    calls_blas=True,
     work=_transposed_work,
     shaped_by="input_sizes",
 )
@@ -213,6 +215,7 @@ def conv_3d_backprop_input(
     "input: T, filter_sizes: int32, out_backprop: T -> output: T",
     T=FLOATS,
     fresh=True,
+    calls_blas=True,
     work=lambda x, sizes, gradient: gradient.size * math.prod(sizes.ravel()[:3].tolist()) / 4,
     shaped_by="filter_sizes",
     hints=_GPU_HINT,

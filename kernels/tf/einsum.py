@@ -11,7 +11,7 @@ import numpy as np
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.precision import widened
-from asyncrt_kernels.tf.support import NUMBERS, Tensor
+from asyncrt_kernels.tf.support import NUMBERS, Tensor, shaped
 
 _Shape = tuple[int, ...]
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
@@ -23,7 +23,7 @@ def _work(*operands: Tensor) -> float:
     return float(size + size**1.5 / 32)
 
 
-@tf_op("Einsum", "inputs: N*T -> output: T", T=NUMBERS, fresh=True, work=_work)
+@tf_op("Einsum", "inputs: N*T -> output: T", T=NUMBERS, fresh=True, calls_blas=True, work=_work)
 def einsum(site: Site, *, equation: str) -> Body:
     left, arrow, output = equation.partition("->")
     terms = left.split(",")
@@ -36,7 +36,7 @@ def einsum(site: Site, *, equation: str) -> Body:
     def plan(*shapes: _Shape) -> Body:
         return _plan(terms, output, shapes)
 
-    return widened(lambda *operands: plan(*[operand.shape for operand in operands])(*operands))
+    return widened(shaped(site, plan, 3))  # A third operand is one too many for any equation.
 
 
 def _plan(terms: list[str], output: str, shapes: tuple[_Shape, ...]) -> Body:
@@ -118,10 +118,12 @@ def _contract(terms: list[str], output: str, shapes: tuple[_Shape, ...]) -> Body
     sizes = dict(zip(a + b, shapes[0] + shapes[1], strict=True))
     free = tuple(sizes[label] for label in rows + columns)
     order = tuple(map((batch + rows + columns).index, output))
-    multiply = np.matmul if batch else np.dot
-
-    def contract(x: Tensor, y: Tensor) -> Tensor:
-        product = multiply(left(x), right(y))
-        return product.reshape(product.shape[:-2] + free).transpose(order)
-
-    return contract
+    multiply = np.matmul if batch else np.ndarray.dot
+    leading = [
+        [shape[term.index(label)] for label in batch]
+        for term, shape in zip(terms, shapes, strict=True)
+    ]
+    unfolded = (*np.broadcast_shapes(*leading), *free)
+    if batch + rows + columns == output:
+        return lambda x, y: multiply(left(x), right(y)).reshape(unfolded)
+    return lambda x, y: multiply(left(x), right(y)).reshape(unfolded).transpose(order)

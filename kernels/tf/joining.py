@@ -20,6 +20,7 @@ from asyncrt_kernels.tf.support import (
     element_count,
     one_of,
     scalar,
+    shaped,
     staged,
     vector,
     zeros,
@@ -77,22 +78,32 @@ def margins_in(paddings: Tensor, what: str = "paddings") -> Margins:
     return margins
 
 
-def _layout(x: Tensor, margins: Margins) -> tuple[list[int], tuple[Any, ...]]:
-    """The shape of `x` once it is padded, and the index of `x` within that."""
-    if len(margins) != x.ndim:
-        raise ValueError(f"paddings must have {x.ndim} rows, not {len(margins)}")
+def _layout(unpadded: Sequence[int], margins: Margins) -> tuple[list[int], tuple[Any, ...]]:
+    """The shape of a tensor once it is padded, and the index of the tensor within that."""
+    if len(margins) != len(unpadded):
+        raise ValueError(f"paddings must have {len(unpadded)} rows, not {len(margins)}")
     shape, inside = [], []
-    for size, (before, after) in zip(x.shape, margins, strict=True):
+    for size, (before, after) in zip(unpadded, margins, strict=True):
         shape.append(before + size + after)
         inside.append(slice(before, before + size))
     return shape, (*inside, ...)
 
 
-def padded(x: Tensor, margins: Margins, filler: Tensor | None = None) -> Tensor:
-    shape, inside = _layout(x, margins)
-    result = zeros(shape, x.dtype) if filler is None else np.full(shape, filler, x.dtype)
-    result[inside] = x
-    return result
+def _padder(margins: Margins, unpadded: Sequence[int]) -> Body:
+    shape, inside = _layout(unpadded, margins)
+
+    def body(x: Tensor, _: Tensor = None, filler: Tensor | None = None) -> Tensor:
+        if filler is not None and filler.ndim:
+            raise ValueError("constant_values must be a scalar")
+        result = zeros(shape, x.dtype) if filler is None else np.full(shape, filler, x.dtype)
+        result[inside] = x
+        return result
+
+    return body
+
+
+def padded(x: Tensor, margins: Margins) -> Tensor:
+    return _padder(margins, x.shape)(x)
 
 
 def _padding_work(x: Tensor, paddings: Tensor, *filler: Tensor) -> float:
@@ -111,14 +122,7 @@ _padding = functools.partial(
 @_padding("PadV2", "input: T, paddings: Tpaddings, constant_values: T -> output: T")
 def pad(site: Site) -> Body:
     def prepare(paddings: Tensor) -> Body:
-        margins = margins_in(paddings)
-
-        def body(x: Tensor, _: Tensor, filler: Tensor | None = None) -> Tensor:
-            if filler is not None and filler.ndim:
-                raise ValueError("constant_values must be a scalar")
-            return padded(x, margins, filler)
-
-        return body
+        return shaped(site, functools.partial(_padder, margins_in(paddings)))
 
     return staged(site, prepare, 1)
 

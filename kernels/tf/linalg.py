@@ -40,10 +40,14 @@ _widened_dot = widened(np.dot)
     "a: T, b: T -> product: T",
     T=NUMBERS,
     fresh=True,
+    calls_blas=True,
     work=_matrix_work,
     hints="grad_a grad_b",
 )
 def mat_mul(site: Site, *, transpose_a: bool = False, transpose_b: bool = False) -> Body:
+    if site.layouts and site.layouts[0].dtype.itemsize != 2 and not transpose_a:
+        return (lambda a, b: a.dot(b.T)) if transpose_b else np.ndarray.dot
+
     def multiply(a: Tensor, b: Tensor) -> Tensor:
         if a.ndim != 2 or b.ndim != 2:
             raise ValueError(f"both operands must be matrices, not of rank {a.ndim} and {b.ndim}")
@@ -78,7 +82,15 @@ _BATCHED = "x: T, y: T -> output: T"
 _HINTS = "grad_x grad_y"
 
 
-@tf_op("BatchMatMul", _BATCHED, T=NUMBERS, fresh=True, work=_product_work, hints=_HINTS)
+@tf_op(
+    "BatchMatMul",
+    _BATCHED,
+    T=NUMBERS,
+    fresh=True,
+    calls_blas=True,
+    work=_product_work,
+    hints=_HINTS,
+)
 def batch_mat_mul(site: Site, *, adj_x: bool = False, adj_y: bool = False) -> Body:
     product = _batch_product(adj_x, adj_y)
 
@@ -90,7 +102,15 @@ def batch_mat_mul(site: Site, *, adj_x: bool = False, adj_y: bool = False) -> Bo
     return multiply
 
 
-@tf_op("BatchMatMulV2", _BATCHED, T=NUMBERS, fresh=True, work=_product_work, hints=_HINTS)
+@tf_op(
+    "BatchMatMulV2",
+    _BATCHED,
+    T=NUMBERS,
+    fresh=True,
+    calls_blas=True,
+    work=_product_work,
+    hints=_HINTS,
+)
 def batch_mat_mul_v2(site: Site, *, adj_x: bool = False, adj_y: bool = False) -> Body:
     return _batch_product(adj_x, adj_y)
 
@@ -102,6 +122,7 @@ def batch_mat_mul_v2(site: Site, *, adj_x: bool = False, adj_y: bool = False) ->
     Tb=NUMBERS,
     Tout=NUMBERS,
     fresh=True,
+    calls_blas=True,
     work=_product_work,
     hints=_HINTS,
 )

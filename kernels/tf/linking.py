@@ -11,7 +11,7 @@ from asyncrt.registry import Compute, Constant, Layout, Site, dtypes, ir, no_wor
 from asyncrt.registry.tensors import convert
 from asyncrt.registry.tf_ops import Argument, Body, TfOp
 from asyncrt_kernels.tf.precision import unwidened
-from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor, dtype_of
+from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor, dtype_of, is_small
 
 # TensorFlow overflows and divides by zero in silence. NumPy keeps that choice in the context.
 QUIET = Context()
@@ -45,6 +45,7 @@ def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Co
     return Compute(
         body,
         work=op.work or no_work,
+        calls_blas=op.calls_blas,
         context=QUIET,
         pure=op.pure,
         fresh=op.fresh,
@@ -71,14 +72,15 @@ def _specialise(
     body = _bind(op, site, attributes)
     if isinstance(body, Constant):
         return body
-    if op.shapes_only:
+    has_objects = any(layout.dtype.hasobject for layout in layouts)  # Their lengths may vary.
+    if op.shapes_only and (op.work is None or (is_small(site) and not has_objects)):
         results = body(*[np.broadcast_to(np.empty((), dtype), shape) for dtype, shape in layouts])
         return Constant((results,) if _count_tensors(site.result_types) == 1 else tuple(results))
     positions = op.input_positions(attributes)
     regular = (
         op.shaped_by is not None
         and all(i in constants for name in op.shaped_by for i in positions[name])
-        and not any(layout.dtype.hasobject for layout in layouts)  # Strings vary in length.
+        and not has_objects
     )
     return Compute(unwidened(body, site), work=op.work or no_work, context=QUIET, regular=regular)
 

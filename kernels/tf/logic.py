@@ -4,7 +4,7 @@ import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
-from asyncrt_kernels.tf.elementwise import BINARY, UNARY, declare_ufunc
+from asyncrt_kernels.tf.elementwise import BINARY, UNARY, declare_ufunc, paired
 from asyncrt_kernels.tf.support import FLOATS, INTEGERS, REALS, DType, Tensor
 
 _COMPARISON = "x: T, y: T -> z: bool"
@@ -25,7 +25,9 @@ declare_ufunc("BitwiseXor", BINARY, np.bitwise_xor, INTEGERS)
 declare_ufunc("Invert", UNARY, np.invert, INTEGERS)
 
 
-def _or_if_incompatible(compare: np.ufunc, answer: bool) -> Body:
+def _or_else(compare: np.ufunc, answer: bool) -> Body:
+    """Compare, or give `answer` for shapes that do not broadcast."""
+
     def body(x: Tensor, y: Tensor) -> Tensor:
         try:
             return compare(x, y)
@@ -37,22 +39,22 @@ def _or_if_incompatible(compare: np.ufunc, answer: bool) -> Body:
 
 @tf_op("Equal", _COMPARISON, fresh=True)
 def equal(site: Site, *, incompatible_shape_error: bool = True) -> Body:
-    return np.equal if incompatible_shape_error else _or_if_incompatible(np.equal, False)
+    return paired(site, np.equal) if incompatible_shape_error else _or_else(np.equal, False)
 
 
 @tf_op("NotEqual", _COMPARISON, fresh=True)
 def not_equal(site: Site, *, incompatible_shape_error: bool = True) -> Body:
-    return np.not_equal if incompatible_shape_error else _or_if_incompatible(np.not_equal, True)
+    return paired(site, np.not_equal) if incompatible_shape_error else _or_else(np.not_equal, True)
 
 
 @tf_op("LogicalAnd", _CONNECTIVE, fresh=True)
 def logical_and(site: Site) -> Body:
-    return np.logical_and
+    return paired(site, np.logical_and)
 
 
 @tf_op("LogicalOr", _CONNECTIVE, fresh=True)
 def logical_or(site: Site) -> Body:
-    return np.logical_or
+    return paired(site, np.logical_or)
 
 
 @tf_op("LogicalNot", "x: bool -> y: bool", fresh=True)

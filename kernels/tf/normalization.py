@@ -1,21 +1,20 @@
 """Ops that shift and scale each channel: BiasAdd and the normalisations."""
 
-import functools
-
 import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
+from asyncrt_kernels.tf.elementwise import paired
 from asyncrt_kernels.tf.precision import widen, widened
 from asyncrt_kernels.tf.support import (
     FLOATS,
     IN_PLACE_SIZE,
     NUMBERS,
     Tensor,
+    is_small,
     one_of,
     staged,
 )
-from asyncrt_kernels.tf.windows import PLANS_KEPT, Shape
 
 _FEW_CHANNELS = 64
 
@@ -52,19 +51,7 @@ def bias_add(site: Site, *, data_format: str = "NHWC") -> Body:
             )
         return _per_channel(np.add, value, bias, axis, owned)
 
-    if 1 not in site.constants:
-        return add
-    constant = site.constants[1]
-
-    @functools.lru_cache(maxsize=PLANS_KEPT)
-    def broadcast(shape: Shape) -> Tensor:
-        return add(np.zeros(shape, constant.dtype), constant)
-
-    def add_constant(value: Tensor, bias: Tensor) -> Tensor:
-        # On a small tensor, broadcasting would take several times as long as adding.
-        return value + broadcast(value.shape) if value.size < IN_PLACE_SIZE else add(value, bias)
-
-    return add_constant
+    return paired(site, np.add) if axis == -1 and is_small(site) else add
 
 
 def _check_channels(x: Tensor, axis: int, *vectors: Tensor) -> None:

@@ -23,12 +23,14 @@ from asyncrt_kernels.tf.support import (
     check_axis,
     extremes,
     scalar,
+    shaped,
     staged,
 )
 
 Axes: TypeAlias = tuple[int, ...]
-# From the dtype, the axes and `keep_dims` to a body.
-Reducer: TypeAlias = Callable[[DType, Axes, bool], Body]
+Shape: TypeAlias = tuple[int, ...]
+# From the dtype, the axes, `keep_dims` and the operand's shape to a body.
+Reducer: TypeAlias = Callable[[DType, Axes, bool, Shape], Body]
 
 # NumPy pays for each row that it sums. BLAS does not, and up to this length it is as accurate.
 _SHORT_ROW = 512
@@ -40,60 +42,51 @@ _least: Body = np.minimum.reduce
 
 
 @functools.lru_cache(256)
-def _ones(length: int, keep_dims: bool, dtype: np.dtype[Any]) -> Tensor:
-    return np.ones((length, 1) if keep_dims else length, dtype)
+def _ones(length: int, dtype: np.dtype[Any]) -> Tensor:
+    return np.ones(length, dtype)
 
 
-def _sum(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
-    if len(axes) != 1 or dtype.name not in ("float32", "float64"):
-        return lambda x, _: _add(x, axes, x.dtype, keepdims=keep_dims)
-    (axis,) = axes
-
-    def body(x: Tensor, _: Tensor) -> Tensor:
-        rank = x.ndim
-        if rank > 1 and axis in (-1, rank - 1) and (length := x.shape[-1]) <= _SHORT_ROW:
-            return x @ _ones(length, keep_dims, x.dtype)
-        return _add(x, axes, keepdims=keep_dims)
-
-    return body
+def _sum(dtype: DType, axes: Axes, keep_dims: bool, shape: Shape) -> Body:
+    along_rows = len(shape) > 1 and axes in ((-1,), (len(shape) - 1,))
+    if not (along_rows and 0 < shape[-1] <= _SHORT_ROW and dtype.name in ("float32", "float64")):
+        return lambda x, _: _add(x, axes, x.dtype, None, keep_dims)
+    ones = _ones(shape[-1], dtype.numpy)
+    rows, result = (-1, shape[-1]), (*shape[:-1], *[1] * keep_dims)
+    return lambda x, _: x.reshape(rows).dot(ones).reshape(result)
 
 
-def _mean(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
+def _mean(dtype: DType, axes: Axes, keep_dims: bool, shape: Shape) -> Body:
+    count = math.prod([shape[check_axis(axis, len(shape))] for axis in axes])
+
     def of_integers(x: Tensor, _: Tensor) -> Tensor:
         wide = np.uint64 if dtype.name in UNSIGNED else np.int64
         total = _add(x, axes, wide, keepdims=keep_dims)
-        count = math.prod(x.shape[axis] for axis in axes)
         return divide_toward_zero(total, max(count, 1)).astype(x.dtype)
 
     if dtype.name in INTEGERS:
         return of_integers
-    add_up = _sum(dtype, axes, keep_dims)
-    divisor = functools.lru_cache(16)(lambda count: number(count, dtype))
-
-    def body(x: Tensor, indices: Tensor) -> Tensor:
-        total = add_up(x, indices)
-        return total / divisor(x.size // (total.size or 1))
-
-    return body
+    add_up, divisor = _sum(dtype, axes, keep_dims, shape), number(count, dtype)
+    return lambda x, indices: add_up(x, indices) / divisor
 
 
-def _product(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
+def _product(dtype: DType, axes: Axes, keep_dims: bool, shape: Shape) -> Body:
     return lambda x, _: _multiply(x, axes, x.dtype, keepdims=keep_dims)
 
 
-def _maximum(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
+def _maximum(dtype: DType, axes: Axes, keep_dims: bool, shape: Shape) -> Body:
     lowest = extremes(dtype)[0]
     return lambda x, _: _most(x, axes, keepdims=keep_dims, initial=lowest)
 
 
-def _minimum(dtype: DType, axes: Axes, keep_dims: bool) -> Body:
+def _minimum(dtype: DType, axes: Axes, keep_dims: bool, shape: Shape) -> Body:
     highest = extremes(dtype)[1]
     return lambda x, _: _least(x, axes, keepdims=keep_dims, initial=highest)
 
 
 def _bind(site: Site, reducer: Reducer, dtype: DType, keep_dims: bool) -> Body:
     def prepare(indices: Tensor) -> Body:
-        return in_float32(reducer(dtype, tuple(indices.ravel().tolist()), keep_dims), dtype)
+        plan = functools.partial(reducer, dtype, tuple(indices.ravel().tolist()), keep_dims)
+        return in_float32(shaped(site, plan), dtype)
 
     return staged(site, prepare, 1)
 
@@ -102,7 +95,12 @@ _reduction = functools.partial(tf_op, Tidx=INDICES, fresh=True, shaped_by="reduc
 
 
 def _declare_numeric(name: str, reducer: Reducer, types: Collection[str]) -> None:
-    @_reduction(name, "input: T, reduction_indices: Tidx -> output: T", T=types)
+    @_reduction(
+        name,
+        "input: T, reduction_indices: Tidx -> output: T",
+        T=types,
+        calls_blas=reducer in (_sum, _mean),
+    )
     def bind(site: Site, *, T: DType, keep_dims: bool = False) -> Body:
         return _bind(site, reducer, T, keep_dims)
 

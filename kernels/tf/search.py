@@ -25,7 +25,7 @@ from asyncrt_kernels.tf.support import (
 )
 
 _SHORT_INDICES = INDICES | {"int16"}
-_SORT_WHOLE_ROWS = 256  # up to this many elements
+_SORT_WHOLE_ROWS = 2048  # up to this many elements
 
 
 def _sorting_work(x: Tensor, *others: Tensor) -> float:
@@ -59,6 +59,13 @@ _declare_arg_extreme("ArgMax", "argmax", np.fmax, 0)
 _declare_arg_extreme("ArgMin", "argmin", np.fmin, 1)
 
 
+def _from_rows(x: Tensor, places: Tensor) -> Tensor:
+    """As `np.take_along_axis` on the last axis, in a quarter of its time."""
+    if x.shape[-1]:
+        places = places + np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1)
+    return x.take(places)
+
+
 def _smallest(keys: Tensor, k: int) -> Tensor:
     """Where the `k` smallest of each row are, in order. Of equal keys the earlier comes first."""
     if keys.size > _SORT_WHOLE_ROWS and 0 < 4 * k <= keys.shape[-1]:
@@ -66,8 +73,7 @@ def _smallest(keys: Tensor, k: int) -> Tensor:
         chosen = keys <= last
         if (np.count_nonzero(chosen, axis=-1) == k).all():  # No tie at the edge, and no NaN.
             places = chosen.nonzero()[-1].reshape(*keys.shape[:-1], k)
-            order = np.take_along_axis(keys, places, -1).argsort(stable=True)
-            return np.take_along_axis(places, order, -1)
+            return _from_rows(places, _from_rows(keys, places).argsort(stable=True))
     return keys.argsort(stable=True)[..., :k]
 
 
@@ -90,7 +96,7 @@ def top_k(site: Site, *, T: DType, index_type: DType = INT32) -> Body:
         if not x.ndim or not 0 <= k <= x.shape[-1]:
             raise ValueError(f"cannot take the top {k} of each row of shape {list(x.shape)}")
         places = _smallest(reverse(widen(x)), k)
-        return np.take_along_axis(x, places, -1), places.astype(index_type.numpy)
+        return _from_rows(x, places), places.astype(index_type.numpy)
 
     return body
 

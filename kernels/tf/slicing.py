@@ -8,7 +8,7 @@ from typing import Any
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
-from asyncrt_kernels.tf.support import INDICES, Tensor, check_axis, scalar, staged, vector
+from asyncrt_kernels.tf.support import INDICES, Tensor, check_axis, scalar, shaped, staged, vector
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,10 +112,16 @@ def _equal_pieces(shape: tuple[int, ...], axis: int, count: int) -> list[tuple[s
     "Split", "split_dim: int32, value: T -> output: num_split*T", work=None, shaped_by="split_dim"
 )
 def split(site: Site, *, num_split: int) -> Body:
-    def body(axis: Tensor, x: Tensor) -> list[Tensor]:
-        return [x[piece] for piece in _equal_pieces(x.shape, scalar(axis, "split_dim"), num_split)]
+    def prepare(split_dim: Tensor) -> Body:
+        axis = scalar(split_dim, "split_dim")
 
-    return body
+        def plan(_: tuple[int, ...], shape: tuple[int, ...]) -> Body:
+            pieces = _equal_pieces(shape, axis, num_split)
+            return lambda _, x: [x[piece] for piece in pieces]
+
+        return shaped(site, plan, 2)
+
+    return staged(site, prepare, 0)
 
 
 @tf_op(

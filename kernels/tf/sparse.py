@@ -19,6 +19,8 @@ from asyncrt_kernels.tf.support import (
     vector,
 )
 
+_FEW_INDICES = 16  # Python lists this many faster than NumPy
+
 
 def _work(*operands: Tensor) -> float:
     return float(10 * sum(operand.size for operand in operands))
@@ -32,11 +34,15 @@ def _filled(shape: Sequence[int], value: Tensor) -> Tensor:
 
 def sparse_rows(lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The indices and the dense shape of a sparse matrix whose rows have these lengths."""
+    shape = np.array([len(lengths), max(lengths, default=0)], np.int64)
+    if len(lengths) + sum(lengths) <= _FEW_INDICES:
+        pairs = [(row, column) for row, length in enumerate(lengths) for column in range(length)]
+        return np.array(pairs, np.int64).reshape(-1, 2), shape
     counts = np.array(lengths, np.int64)
     indices = np.empty((sum(lengths), 2), np.int64)
     indices[:, 0] = np.arange(len(counts)).repeat(counts)
     indices[:, 1] = np.arange(len(indices)) - (counts.cumsum() - counts).repeat(counts)
-    return indices, np.array([len(lengths), max(lengths, default=0)], np.int64)
+    return indices, shape
 
 
 def _flat_indices(indices: Tensor, shape: Sequence[int]) -> Tensor:

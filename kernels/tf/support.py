@@ -45,6 +45,23 @@ def staged(site: Site, prepare: Callable[..., Body], *positions: int) -> Body:
     return lambda *operands: prepare(*[operands[position] for position in positions])(*operands)
 
 
+def shaped(site: Site, prepare: Callable[..., Body], count: int = 1) -> Body:
+    """As `staged`, where `prepare` takes the shapes of the first `count` operands.
+
+    It runs once if the op is specialised, and else on every call.
+    """
+    if site.layouts:
+        return prepare(*(layout.shape for layout in site.layouts[:count]))
+    if count == 1:
+        return lambda x, *others: prepare(x.shape)(x, *others)
+    return lambda *operands: prepare(*[x.shape for x in operands[:count]])(*operands)
+
+
+def is_small(site: Site) -> bool:
+    """Whether every operand is known to be too small to be worth writing into."""
+    return bool(site.layouts) and all(layout.size < IN_PLACE_SIZE for layout in site.layouts)
+
+
 def keeper(site: Site, position: int) -> Callable[[Tensor], Tensor]:
     """How to make an operand safe to keep beyond the request: read-only, and nobody's to change."""
     private = position in site.owned or position in site.constants

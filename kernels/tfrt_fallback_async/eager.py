@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from asyncrt import KernelError, ProgramError
-from asyncrt.registry import Compute, Constant, Site, dtypes, ir
+from asyncrt.registry import Compute, Constant, Site, dtypes, ir, needs_extra
 from asyncrt.registry.tensors import dtype_of
 from asyncrt.registry.tf_ops import Body, TfOp
 from asyncrt_kernels.tf.linking import link_op
@@ -157,13 +157,13 @@ class _TensorFlow:
         try:
             self.api = importlib.import_module("tensorflow")
         except ImportError as error:
-            raise ProgramError(
-                f"the fallback needs TensorFlow ({error}): pip install 'asyncrt[tensorflow]'"
-            ) from None
+            raise ProgramError(f"{needs_extra('the fallback', 'tensorflow')} ({error})") from None
         # `tf.raw_ops` lacks the ops of add-on libraries, and these two modules know them all.
         self._registry = importlib.import_module("tensorflow.python.framework.op_def_registry")
         self._execute = importlib.import_module("tensorflow.python.eager.execute")
         self._context = importlib.import_module("tensorflow.python.eager.context")
+        # `tf.constant` spends most of its time deciding to call this module.
+        self._constants = importlib.import_module("tensorflow.python.framework.constant_op")
 
     def definition(self, name: str) -> Any:
         definition = self._registry.get(name)
@@ -236,7 +236,8 @@ class _TensorFlow:
         if operand.dtype.hasobject and not operand.ndim and not isinstance(operand[()], bytes):
             kind = type(operand[()]).__name__
             raise ValueError(f"TensorFlow's kernels cannot use a {kind} that asyncrt's ops made")
-        tensor = self.api.constant(operand, self.api.as_dtype(dtype_of(operand).number))
+        dtype = self.api.as_dtype(dtype_of(operand).number)
+        tensor = self._constants.convert_to_eager_tensor(operand, self._context.context(), dtype)
         return (
             self.api.bitcast(tensor, self.api.as_dtype(quantized.number)) if quantized else tensor
         )

@@ -1,8 +1,10 @@
 """Runs one op of the table as `executeop` would, without a program around it."""
 
+import copy
+
 import numpy as np
 
-from asyncrt.registry import Constant, Site, dtypes, ir
+from asyncrt.registry import Constant, Layout, Site, dtypes, ir
 from asyncrt.registry.tf_ops import find_op
 from asyncrt_kernels.tf.linking import link_op
 from asyncrt_kernels.tf.support import dtype_of
@@ -39,7 +41,10 @@ def result_count(op, attributes):
 
 
 def run_linked(op, operands, attributes, resources, *, constants=(), owned=()):
-    """Link `op` with these operand positions constant or owned, and return its list of results."""
+    """Link `op` with these operand positions constant or owned, and return its list of results.
+
+    A pure op runs again specialised to these operands, and must give the same bits.
+    """
     count = result_count(op, attributes)
     site = Site(
         op=ir.Op("tfrt_fallback_async.executeop", (), ()),
@@ -55,9 +60,29 @@ def run_linked(op, operands, attributes, resources, *, constants=(), owned=()):
     binding = link_op(op, site, attributes)
     if isinstance(binding, Constant):
         return list(binding.values)
+    spare = [copy.copy(x) if i in owned else x for i, x in enumerate(operands)]
+    results = _call(binding, operands, count)
+    if binding.specialise is not None:
+        layouts = [Layout(operand.dtype, operand.shape) for operand in operands]
+        special = binding.context.copy().run(binding.specialise, site.constants, layouts)
+        again = special.values if isinstance(special, Constant) else _call(special, spare, count)
+        _assert_identical(again, results)
+    return results
+
+
+def _call(binding, operands, count):
     results = binding.context.copy().run(binding.body, *operands)
     assert binding.work(*operands) >= 0
     return [results] if count == 1 else list(results or ())
+
+
+def _assert_identical(specialised, general):
+    for got, wanted in zip(specialised, general, strict=True):
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        if not got.dtype.hasobject:
+            assert got.tobytes() == wanted.tobytes(), f"specialised, {wanted} became {got}"
+        elif all(isinstance(item, bytes) for item in wanted.flat):
+            assert got.tolist() == wanted.tolist()
 
 
 def run_op(name, resources=None, /, **arguments):
