@@ -1,5 +1,6 @@
 """Compiles a plan a little at a time, so that the event loop can run in between."""
 
+import weakref
 from collections.abc import Callable, Iterator
 
 from asyncrt.compiler.generate import generate_block, generate_call, generate_segment
@@ -14,10 +15,13 @@ class Compilation(Pieces):
     """The compiling of one plan."""
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(_compile(plan))
+        # A plan that stays cold holds this for good, and a cycle would keep its weights alive.
+        super().__init__(_compile(weakref.ref(plan)))
 
 
-def _compile(plan: Plan) -> Iterator[bool]:
+def _compile(reference: weakref.ref[Plan]) -> Iterator[bool]:
+    if (plan := reference()) is None:
+        return
     if plan.flat:
         yield from _compile_call(plan)
     elif segments := segments_of(plan):

@@ -52,7 +52,8 @@ async def test_concurrent_requests_share_a_batch(tier):
     np.testing.assert_allclose(np.concatenate([r["y"] for r in results]), together, rtol=1e-6)
 
 
-async def test_a_model_loads_on_a_thread_and_the_old_weights_go_with_its_last_call(tier, tmp_path):
+@pytest.mark.parametrize("mode", ["auto", "always", "never"])
+async def test_a_model_loads_on_a_thread_and_the_old_weights_go_with_its_last_call(mode, tmp_path):
     size = 8 << 20
     f32 = BY_NAME["float32"]
 
@@ -65,7 +66,7 @@ async def test_a_model_loads_on_a_thread_and_the_old_weights_go_with_its_last_ca
     gc.disable()  # A service must not have to wait for the collector.
     tracemalloc.start()
     try:
-        async with asyncrt.Runtime() as runtime:
+        async with asyncrt.Runtime(compile=mode) as runtime:
             serving = await asyncio.to_thread(load_version, 1)
             await serving(x=x)
             with_one = tracemalloc.get_traced_memory()[0]
