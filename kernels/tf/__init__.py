@@ -29,6 +29,7 @@ _FAMILIES = (
     "segments",
     "diagonals",
     "strings",
+    "hashing",
     "tables",
     "sparse",
     "parsing",
@@ -41,6 +42,7 @@ _FAMILIES = (
     "tokens",
     "counts",
     "optimizers",
+    "variants",
 )
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))

@@ -11,12 +11,14 @@ from asyncrt_kernels.tf.support import (
     FLOATS,
     INDICES,
     NUMBERS,
+    DType,
     Tensor,
     element_count,
     scalar,
     vector,
     zeros,
 )
+from asyncrt_kernels.tf.variants import zero_variant
 
 
 @tf_op(
@@ -38,8 +40,16 @@ def fill(site: Site) -> Body:
     return body
 
 
-@tf_op("ZerosLike", "x: T -> y: T", T=NUMBERS | {"bool", "string"}, fresh=True, shapes_only=True)
-def zeros_like(site: Site) -> Body:
+@tf_op(
+    "ZerosLike",
+    "x: T -> y: T",
+    T=NUMBERS | {"bool", "string", "variant"},
+    fresh=True,
+    shapes_only=True,
+)
+def zeros_like(site: Site, *, T: DType) -> Body:
+    if T.name == "variant":
+        return zero_variant  # It refuses a mere shape, so it is never folded.
     return lambda x: zeros(x.shape, x.dtype)
 
 

@@ -50,6 +50,7 @@ _FROM_FEATURES = "gradients: T, features: T -> backprops: T"
 _declare("ReluGrad", _FROM_FEATURES, REALS, lambda dy, x: dy * (x > 0))
 _declare("Relu6Grad", _FROM_FEATURES, REALS, lambda dy, x: dy * ((x > 0) & (x < 6)))
 _declare("SoftplusGrad", _FROM_FEATURES, FLOATS, lambda dy, x: dy / (1 + np.exp(-x)))
+_declare("SoftsignGrad", _FROM_FEATURES, FLOATS, lambda dy, x: dy / (1 + np.abs(x)) ** 2)
 _declare(
     "EluGrad",
     "gradients: T, outputs: T -> backprops: T",

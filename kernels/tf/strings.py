@@ -128,19 +128,6 @@ def string_to_number(site: Site, *, out_type: DType = FLOAT32) -> Body:
     return each(number_parser(out_type), out_type.numpy)
 
 
-def _bucketed(hash_: Callable[[bytes], int], num_buckets: int) -> Body:
-    if num_buckets < 1:
-        raise ValueError(f"num_buckets must be 1 or more, not {num_buckets}")
-    return each(lambda text: hash_(text) % num_buckets, np.int64)
-
-
-@string_op("StringToHashBucketFast", "input: string -> output: int64", fresh=True)
-def string_to_hash_bucket_fast(site: Site, *, num_buckets: int) -> Body:
-    from farmhash import Fingerprint64  # type: ignore[import-untyped]
-
-    return _bucketed(Fingerprint64, num_buckets)
-
-
 def _change_case(method: str, encoding: str) -> Body:
     one_of("encoding", encoding, "", "utf-8")
     if not encoding:

@@ -119,3 +119,23 @@ async def test_ops_keep_their_outputs_and_defaults_in_a_file_made_without_the_fa
     tf.saved_model.save(module, tmp_path, decompose)
     model = load(through_bef(read_tensorflow(tmp_path), tmp_path), fallback="tensorflow")
     assert_matches(await model["serving_default"](x=numbers(3, 3)), decompose(numbers(3, 3)))
+
+
+async def test_a_training_step_differentiates_through_branches_and_loops(tmp_path):
+    module = tf.Module()
+    module.w = tf.Variable(numbers(3))
+
+    def step(state, row):
+        mixed = state * module.w + row
+        return tf.cond(row[0] > 0, lambda: tf.sin(mixed * mixed), lambda: tf.tanh(mixed) * state)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 3])])
+    def train(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.scan(step, x) ** 2)
+        return {"w": module.w.assign_sub(0.001 * tape.gradient(loss, module.w))}
+
+    tf.saved_model.save(module, tmp_path, train)
+    served = load(tmp_path)["serving_default"]
+    for _ in range(60):  # It is compiled on the way.
+        assert_matches(await served(x=numbers(5, 3)), train(numbers(5, 3)))

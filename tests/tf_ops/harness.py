@@ -86,6 +86,7 @@ class Trial:
     def dtype(self, among="T"):
         """One of a set of names, or of those that the op allows for a type attribute."""
         names = self.op.allowed.get(among, ANY) if isinstance(among, str) else among
+        names = set(names) - {"variant"}  # Those have cases of their own.
         if "float32" in names and self.chance(0.25):
             return dtypes.BY_NAME["float32"]
         return dtypes.BY_NAME[self.choice(*sorted(names))]

@@ -7,7 +7,7 @@ from tests.tf_ops.harness import case
 
 @case(
     *("SigmoidGrad", "TanhGrad", "SqrtGrad", "RsqrtGrad", "ReciprocalGrad"),
-    *("ReluGrad", "Relu6Grad", "SoftplusGrad", "EluGrad", "LeakyReluGrad"),
+    *("ReluGrad", "Relu6Grad", "SoftplusGrad", "SoftsignGrad", "EluGrad", "LeakyReluGrad"),
     trials=20,
 )
 def elementwise(t):

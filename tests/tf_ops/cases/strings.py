@@ -50,11 +50,14 @@ def string_to_number(t):
     t.check(string_tensor=number, out_type=t.dtype("out_type"))
 
 
-@case("StringToHashBucketFast")
+@case("StringToHashBucketFast", "StringToHashBucketStrong", "StringToHashBucket")
 def hash_bucket(t):
     words = [t.rng.bytes(t.integer(0, 200)) for _ in range(4)]
     x = np.array(words, object) if t.chance() else t.tensor(STRING)
-    t.check(input=x, num_buckets=t.choice(1, 10, 2**63 - 1))
+    arguments = {t.op.inputs[0].name: x, "num_buckets": t.choice(1, 10, 2**63 - 1)}
+    if "key" in t.op.parameters:
+        arguments["key"] = [t.integer(-(2**63), 2**63 - 1) for _ in range(t.choice(2, 2, 2, 1))]
+    t.check(**arguments)
 
 
 @case("StringLower", "StringUpper", trials=25)
