@@ -114,7 +114,7 @@ async def test_of_several_errors_the_last_operands_wins(engine, caplog):
 
 async def test_an_error_is_logged_once_unless_it_is_recovered(engine, caplog):
     def graph():
-        lost = fail(kind="lost")
+        lost = fail(add(1), kind="lost")
         add(add(lost), add(lost))
         return asyncrt.recover(add(add(fail(kind="absorbed"))), default="default")
 

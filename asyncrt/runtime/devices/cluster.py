@@ -98,13 +98,11 @@ class ClusterRun:
 
     def _task_ended(self, outcome: Any) -> None:
         self._task = None
-        if self._frame is not None:
+        if self._frame is None:
+            self._request.settle(self)
+        else:
             self._outcome = outcome
             self._count_down()
-            return
-        if type(outcome) is Failure and self._inputs:
-            outcome.received = True  # It may only be an echo of an input's.
-        self._request.settle(self)
 
     def _count_down(self) -> None:
         self._awaited -= 1
@@ -118,9 +116,9 @@ class ClusterRun:
         started = max([self._submitted, *(run._ended for run in inputs)])
         timing = (started, self._ended, step.device)
         self._failure = next((run._failure for run in reversed(inputs) if run._failure), None)
+        if type(outcome) is Failure and self._failure is None:
+            outcome.received = False  # No input failed, so the error is its own after all.
         if self._failure is not None:
-            if type(outcome) is Failure:
-                outcome.received = True  # Dask has only passed the input's error on.
             if not step.shipping.early:
                 frame.skip(step, self._failure)
         elif step.shipping.early:
@@ -132,8 +130,6 @@ class ClusterRun:
             self._readers.pop()._count_down()
 
     def abandon(self, spare_effects: bool) -> bool:
-        if type(self._outcome) is Failure and self._inputs:
-            self._outcome.received = True
         self._frame = self._outcome = None
         self._readers.clear()
         if self._task is None:

@@ -50,6 +50,7 @@ class ClusterTask:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._fetching = False
         self._withdrawn = False
+        self._ahead = any(type(each) is Remote and each.run for each in arguments)
         try:
             device.check()
             stage, sources = _pack(step, arguments)
@@ -125,6 +126,8 @@ class ClusterTask:
         return engine_failure(error, self._step)
 
     def _end(self, outcome: Any) -> None:
+        if self._ahead and type(outcome) is Failure:
+            outcome.received = True  # Dask passes an input's error on, and this may be only that.
         self._post(functools.partial(self._report, [outcome]))
 
     def _report(self, box: list[Any]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import pickle
 import traceback
 from collections.abc import Callable, Iterator
@@ -106,12 +105,14 @@ def engine_failure(error: BaseException, step: Step) -> Failure:
     An engine may give one exception to many calls, and each needs a note of its own. The copy also
     leaves behind the traceback, whose frames hold futures and operands.
     """
+    fields = {name: value for name, value in vars(error).items() if name != "__notes__"}
     try:
-        own = copy.copy(error).with_traceback(None)  # Dask makes copies keep theirs.
+        own = type(error)(*error.args)  # Not `copy`, which Dask makes share the original's fields.
+        vars(own).update(fields)
     except Exception:
-        own = _without_init(type(error), error.args, vars(error))
+        own = None
+    if own is None or _describe(own) != _describe(error):
+        own = _without_init(type(error), error.args, fields)
     cause = error.__cause__
     object.__setattr__(own, "__cause__", cause and cause.with_traceback(None))
-    object.__setattr__(own, "__context__", None)
-    vars(own).pop("__notes__", None)
     return kernel_failure(Raised(own), step)

@@ -7,17 +7,17 @@ cannot see that the request has stopped, so an effect always goes out alone.
 
 from __future__ import annotations
 
-import functools
 import pickle
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
 from contextvars import copy_context
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from asyncrt.compiler.plan import Step
-from asyncrt.runtime.devices import Done, worker
+from asyncrt.runtime.devices import Call, Done, worker
 from asyncrt.runtime.devices.errors import Raised, engine_failure, kernel_failure
+from asyncrt.runtime.failures import Failure
 from asyncrt.runtime.thread_run import Ahead, Follower, followers
 from asyncrt.values.errors import KernelError
 
@@ -34,123 +34,111 @@ class ExecutorDevice:
         self.packs = isinstance(executor, ProcessPoolExecutor)
 
     def launch(self, frame: Frame, step: Step, arguments: list[Any]) -> object:
-        after = followers(frame, step, self._may_follow) if self._may_follow(step) else ()
-        return _Run(self, frame, step, arguments, after)
+        leads = step.successor is not None and not step.effect
+        after = followers(frame, step, self._may_follow) if leads else ()
+        return _Run(frame).submit(self, frame.request.scheduler, step, arguments, after)
 
-    def call(
-        self, scheduler: Scheduler, step: Step, arguments: Sequence[Any], done: Done
-    ) -> _Submission:
-        return _Submission(self, scheduler, step, arguments, (), lambda ahead: done(ahead.outcome))
+    def call(self, scheduler: Scheduler, step: Step, arguments: Sequence[Any], done: Done) -> Call:
+        return _Attempt(done).submit(self, scheduler, step, arguments, ())
 
     def _may_follow(self, step: Step) -> bool:
         return step.device == self.name and not step.effect and step.compute.policy is None
 
 
 class _Submission:
-    """One call of the executor. `done` is called on the loop, unless that has closed."""
+    """One call of the executor."""
 
-    __slots__ = ("_caller", "_device", "_done", "_future", "_post", "_steps", "_submitted")
+    __slots__ = ("_caller", "_device", "_future", "_scheduler", "_steps", "_submitted")
 
-    def __init__(
+    def submit(
         self,
         device: ExecutorDevice,
         scheduler: Scheduler,
         step: Step,
         arguments: Sequence[Any],
         after: Sequence[Follower],
-        done: Callable[[Ahead], None],
-    ) -> None:
+    ) -> Self:
         self._device = device
-        self._post = scheduler.post
-        self._done: Callable[[Ahead], None] | None = done
+        self._scheduler = scheduler
         self._steps = [step]
-        self._caller: worker.Caller | None = None
-        self._future: Future[Any] | None = None
+        self._caller = None if device.packs else worker.Caller(copy_context())
         self._submitted = perf_counter()
         try:
-            self._future = self._submit(self._stages(arguments, after))
+            stages = [self._stage(step, list(arguments), ())]
+            if after:
+                stages += self._followers_stages(after)
+            if self._caller is None:
+                future: Future[Any] = device.executor.submit(worker.run_packed, *stages)
+            else:
+                future = device.executor.submit(worker.run_stages, stages, self._caller)
         except Exception as error:
-            self._post(functools.partial(self._report, self._fault(error)))
-        else:
-            self._future.add_done_callback(self._ended)
+            future = Future()
+            future.set_exception(error.with_traceback(None))
+        self._future: Future[Any] | None = future
+        future.add_done_callback(self._ended)
+        return self
 
-    def _stages(self, arguments: Sequence[Any], after: Sequence[Follower]) -> list[Any]:
-        stages = [self._stage(self._steps[0], list(arguments), ())]
+    def _followers_stages(self, after: Sequence[Follower]) -> Iterator[Any]:
         for step, outside in after:
             made = {register: index for index, register in enumerate(self._steps[-1].values)}
             links = [(i, 0, made[r]) for i, r in enumerate(step.arguments) if r in made]
             try:
-                stages.append(self._stage(step, [outside.get(r) for r in step.arguments], links))
+                stage = self._stage(step, [outside.get(r) for r in step.arguments], links)
             except Exception:
-                break  # It fails in the same way when its turn comes, and is blamed then.
+                return  # It fails in the same way when its turn comes, and is blamed then.
             self._steps.append(step)
-        return stages
+            yield stage
 
     def _stage(self, step: Step, operands: list[Any], links: Sequence[worker.Link]) -> Any:
         if self._device.packs:
             return worker.pack(step, operands, links, worker.dumps)
         return step.shipping.recipe, operands, links
 
-    def _submit(self, stages: list[Any]) -> Future[Any]:
-        if self._device.packs:
-            return self._device.executor.submit(worker.run_packed, *stages)
-        self._caller = worker.Caller(copy_context())
-        return self._device.executor.submit(worker.run_stages, stages, self._caller)
-
     def _ended(self, future: Future[Any]) -> None:
-        self._post(self._collect)
+        self._scheduler.post(self._complete)
 
-    def _collect(self) -> None:
-        # The request carries on below this call, so no local here may hold the values.
-        self._report(self._take())
+    def _complete(self) -> None:
+        """Called on the loop, if that is still open, once the executor is done with the call."""
+        raise NotImplementedError
 
     def _take(self) -> Ahead:
-        future, self._future = self._future, None
-        if future is None:  # We cancelled it.
-            return Ahead()
-        if future.cancelled():
-            message = f"the device {self._device.name!r} was shut down"
-            return self._fault(KernelError(message, "Unavailable"))
-        if (error := future.exception()) is not None:
-            return self._fault(error)
-        seconds, outcome = future.result()
-        return self._ahead(seconds, self._read(outcome, self._steps[len(seconds) - 1]))
-
-    def _read(self, outcome: Any, step: Step) -> Any:
-        if self._device.packs:
-            try:
-                outcome = pickle.loads(outcome)
-            except Exception as error:
-                return engine_failure(error, step)
-        if type(outcome) is Raised:
-            return kernel_failure(outcome, step)
-        return worker.as_outcome(outcome)
-
-    def _fault(self, error: BaseException) -> Ahead:
-        failure = engine_failure(error, self._steps[0])
-        return self._ahead([perf_counter() - self._submitted], failure)
-
-    def _ahead(self, seconds: list[float], outcome: Any) -> Ahead:
         ahead = Ahead()
-        ahead.outcome = outcome
+        seconds, ahead.outcome = self._read()
         # The worker's clock is not ours, so its durations are laid out backwards from now.
         ended = perf_counter()
-        for duration in reversed(seconds):
+        for duration in seconds[::-1]:
             ahead.timings.appendleft((ended - duration, ended, self._device.name))
             ended -= duration
         return ahead
 
-    def _report(self, ahead: Ahead) -> None:
-        done, self._done = self._done, None
-        assert done is not None
-        done(ahead)
+    def _read(self) -> tuple[list[float], Any]:
+        """Return how long each step took, and the outcome of the last."""
+        future, self._future = self._future, None
+        if future is None:  # We cancelled it.
+            return [], None
+        seconds = None
+        try:
+            seconds, outcome = future.result()
+            if self._device.packs:
+                outcome = pickle.loads(outcome)
+        except Exception as error:
+            seconds = seconds or [perf_counter() - self._submitted]
+            return seconds, self._fault(error.with_traceback(None), self._steps[len(seconds) - 1])
+        if type(outcome) is Raised:
+            return seconds, kernel_failure(outcome, self._steps[len(seconds) - 1])
+        return seconds, worker.as_outcome(outcome)
+
+    def _fault(self, error: BaseException, step: Step) -> Failure:
+        if isinstance(error, CancelledError):
+            error = KernelError(f"the device {self._device.name!r} was shut down", "Unavailable")
+        return engine_failure(error, step)
 
     def withdraw(self) -> None:
         if self._caller is not None:
             self._caller.waiting = False
-        self.cancel()
+        self._cancel()
 
-    def cancel(self) -> bool:
+    def _cancel(self) -> bool:
         """Return whether the call was still queued, and so never runs."""
         future = self._future
         if future is None or not future.cancel():
@@ -162,32 +150,37 @@ class _Submission:
         return True
 
 
-class _Run:
-    __slots__ = ("_frame", "_request", "_step", "_submission")
+class _Attempt(_Submission):
+    """A step with options, which a task applies."""
 
-    def __init__(
-        self,
-        device: ExecutorDevice,
-        frame: Frame,
-        step: Step,
-        arguments: list[Any],
-        after: Sequence[Follower],
-    ) -> None:
-        self._request = request = frame.request
+    __slots__ = ("_done",)
+
+    def __init__(self, done: Done) -> None:
+        self._done = done
+
+    def _complete(self) -> None:
+        self._done(self._take().outcome)
+
+
+class _Run(_Submission):
+    """A step without options and its followers, as an activity of their request."""
+
+    __slots__ = ("_frame", "_request")
+
+    def __init__(self, frame: Frame) -> None:
+        self._request = frame.request
         self._frame: Frame | None = frame
-        self._step = step
-        request.pending[self] = None
-        self._submission = _Submission(
-            device, request.scheduler, step, arguments, after, self._complete
-        )
+        frame.request.pending[self] = None
 
-    def _complete(self, ahead: Ahead) -> None:
+    def _complete(self) -> None:
         frame, self._frame = self._frame, None
-        self._request.settle(self, None if frame is None else (frame.catch_up, self._step, ahead))
+        ahead = self._take()
+        work = None if frame is None else (frame.catch_up, self._steps[0], ahead)
+        self._request.settle(self, work)
 
     def abandon(self, spare_effects: bool) -> bool:
         self._frame = None
-        if spare_effects and self._step.effect:
-            return not self._submission.cancel()
-        self._submission.withdraw()
+        if spare_effects and self._steps[0].effect:
+            return not self._cancel()
+        self.withdraw()
         return False
