@@ -43,6 +43,7 @@ _FAMILIES = (
     "counts",
     "optimizers",
     "variants",
+    "variable_parts",
 )
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))

@@ -107,7 +107,7 @@ def gather_nd(params: Tensor, indices: Tensor, ignore: bool = False) -> Tensor:
     return picked.reshape(indices.shape[:-1] + slice_shape)
 
 
-def _ignores(bad_indices_policy: str) -> bool:
+def ignores_bad_indices(bad_indices_policy: str) -> bool:
     one_of("bad_indices_policy", bad_indices_policy, "", "DEFAULT", "ERROR", "IGNORE")
     return bad_indices_policy == "IGNORE"
 
@@ -125,10 +125,10 @@ def _gather_nd_work(params: Tensor, indices: Tensor) -> float:
     work=_gather_nd_work,
 )
 def gather_nd_op(site: Site, *, bad_indices_policy: str = "") -> Body:
-    return functools.partial(gather_nd, ignore=_ignores(bad_indices_policy))
+    return functools.partial(gather_nd, ignore=ignores_bad_indices(bad_indices_policy))
 
 
-def _scatter_nd(
+def scatter_into(
     scatter: Scatter, target: Tensor, indices: Tensor, updates: Tensor, ignore: bool
 ) -> Tensor:
     if indices.ndim == 1:
@@ -157,11 +157,11 @@ def _scatter_nd(
     shaped_by="shape",
 )
 def scatter_nd(site: Site, *, bad_indices_policy: str = "") -> Body:
-    ignore = _ignores(bad_indices_policy)
+    ignore = ignores_bad_indices(bad_indices_policy)
 
     def body(indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
         target = zeros(vector(shape, "shape"), updates.dtype)
-        return _scatter_nd(np.add.at, target, indices, updates, ignore)
+        return scatter_into(np.add.at, target, indices, updates, ignore)
 
     return body
 
@@ -171,8 +171,8 @@ def _declare_tensor_scatter(name: str, scatter: Scatter, types: Collection[str])
 
     @tf_op(name, signature, T=types, Tindices=INDICES | {"int16", "uint16"}, fresh=True)
     def bind(site: Site, *, bad_indices_policy: str = "") -> Body:
-        ignore, owned = _ignores(bad_indices_policy), 0 in site.owned
-        return lambda x, indices, updates: _scatter_nd(
+        ignore, owned = ignores_bad_indices(bad_indices_policy), 0 in site.owned
+        return lambda x, indices, updates: scatter_into(
             scatter, x if owned else x.copy(), indices, updates, ignore
         )
 

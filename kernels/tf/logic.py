@@ -5,7 +5,7 @@ import numpy as np
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.elementwise import BINARY, UNARY, declare_ufunc, paired
-from asyncrt_kernels.tf.support import FLOATS, INTEGERS, REALS, DType, Tensor
+from asyncrt_kernels.tf.support import FLOATS, INTEGERS, REALS, DType, Tensor, is_true
 
 _COMPARISON = "x: T, y: T -> z: bool"
 _CONNECTIVE = "x: bool, y: bool -> z: bool"
@@ -95,3 +95,8 @@ def left_shift(site: Site, *, T: DType) -> Body:
 @tf_op("RightShift", BINARY, T=INTEGERS, fresh=True)
 def right_shift(site: Site, *, T: DType) -> Body:
     return _shifter(np.right_shift, T)
+
+
+@tf_op("ToBool", "input: T -> output: bool", work=None)
+def to_bool(site: Site) -> Body:
+    return lambda x: np.bool_(is_true(x))

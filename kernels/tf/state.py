@@ -75,3 +75,8 @@ def variable_in(handle: Tensor, dtype: DType | None = None) -> Variable:
             f"the variable {variable.name!r} holds {variable.dtype.name}, not {dtype.name}"
         )
     return variable
+
+
+def update_work(handle: Tensor, *operands: Tensor) -> float:
+    """The work of changing a part of a variable, which may have to be copied first."""
+    return float(getattr(handle[()], "size", 0) + 10 * sum(operand.size for operand in operands))

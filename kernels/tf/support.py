@@ -98,6 +98,11 @@ def scalar(tensor: Tensor, what: str) -> Any:
     return tensor.item()
 
 
+def is_true(x: Tensor) -> bool:
+    """Whether a scalar is not zero or empty, or whether any other tensor has elements."""
+    return bool(x.size if x.ndim else x)
+
+
 def vector(tensor: Tensor, what: str) -> list[Any]:
     """The Python values of a tensor that must have rank 1."""
     if tensor.ndim != 1:

@@ -10,7 +10,7 @@ import numpy as np
 from asyncrt.registry import Constant, Site
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.indexing import gather, gather_nd
-from asyncrt_kernels.tf.state import Variable, variable_in
+from asyncrt_kernels.tf.state import Variable, update_work, variable_in
 from asyncrt_kernels.tf.support import (
     INDICES,
     INT32,
@@ -157,17 +157,12 @@ def resource_gather_nd(site: Site, *, dtype: DType) -> Body:
     return _looking_up(gather_nd, dtype)
 
 
-def _scatter_work(handle: Tensor, indices: Tensor, updates: Tensor) -> float:
-    # The variable may have to be copied first.
-    return float(getattr(handle[()], "size", 0) + 10 * (indices.size + updates.size))
-
-
 def _declare_scatter(
     name: str, scatter: Callable[[Tensor, Tensor, Tensor], object], **allowed: Any
 ) -> None:
     signature = "resource: resource, indices: Tindices, updates: dtype ->"
 
-    @tf_op(name, signature, state="writes", work=_scatter_work, Tindices=INDICES, **allowed)
+    @tf_op(name, signature, state="writes", work=update_work, Tindices=INDICES, **allowed)
     def bind(site: Site, *, dtype: DType) -> Body:
         def body(handle: Tensor, indices: Tensor, updates: Tensor) -> None:
             variable = variable_in(handle, dtype)

@@ -20,7 +20,8 @@ def op_attributes(site: Site, key: str = "op_attrs") -> dict[str, ir.Attribute]:
                 raise ProgramError(f'{key} must be a list of pairs, such as [["T", f32]]')
         if name in found:
             raise ProgramError(f"{key} has {name!r} twice")
-        if not name.startswith("_") and not any(word in name for word in _BOOKKEEPING):
+        is_note = name.startswith("_") or name == "device"
+        if not is_note and not any(word in name for word in _BOOKKEEPING):
             found[name] = value
     return found
 

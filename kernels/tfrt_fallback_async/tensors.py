@@ -14,7 +14,7 @@ from asyncrt.registry import (
     ir,
 )
 from asyncrt.registry.tensors import as_array
-from asyncrt_kernels.tf.support import Tensor, keeper
+from asyncrt_kernels.tf.support import Tensor, is_true, keeper
 
 _CHAIN, _TENSOR = ir.CHAIN_TYPE, ir.TENSOR_TYPE
 _KEPT = "tfrt_fallback_async resources"
@@ -31,10 +31,7 @@ def _typed_form(parser: OpParser) -> None:
     parser.check_types(operands, operand_types)
 
 
-@declare("tfrt_fallback_async.predicate", f"({_TENSOR}) -> (i1)", syntax="$input attr-dict")
-def predicate(tensor: Tensor) -> bool:
-    """Whether a scalar is not zero or empty, or whether any other tensor has elements."""
-    return bool(tensor.size if tensor.ndim else tensor)
+declare("tfrt_fallback_async.predicate", f"({_TENSOR}) -> (i1)", syntax="$input attr-dict")(is_true)
 
 
 @declare("tfrt_fallback_async.tensor_to_int32", f"({_TENSOR}) -> (i32)", syntax="$input attr-dict")

@@ -35,7 +35,7 @@ def test_bad_op_is_refused_at_its_line(call, message):
 
 
 async def test_attributes_for_compilers_are_passed_over():
-    negate = one_op('"tf.Neg"(%x0) {_class = ["a"], operand_segment_sizes = [1]}')
+    negate = one_op('"tf.Neg"(%x0) {_class = ["a"], device = "", operand_segment_sizes = [1]}')
     assert listed(await negate(floats(1))) == [-1]
 
 

@@ -63,3 +63,9 @@ def assertion(t):
 def print_v2(t):
     text = np.array(t.choice(b"", b"", b"", [b""]), object)
     t.check(input=text, output_stream=t.choice("stdout", "stderr"), end="")
+
+
+@case("ToBool")
+def to_bool(t):
+    dtype = t.dtype({"float32", "int32", "bool", "string"})
+    t.check(input=t.tensor(dtype, t.choice((), t.shape()), low=0, high=1))

@@ -64,6 +64,31 @@ def scatter(t):
     t.call("ReadVariableOp", resource=handle, dtype=dtype, tolerance=0.1 * (dtype.size == 2))
 
 
+@case(*(f"ResourceScatterNd{kind}" for kind in ("Update", "Add", "Sub", "Min", "Max")), trials=20)
+def scatter_nd(t):
+    dtype, shape = t.dtype({"float32", "int64"}), t.shape(1, empty=False)
+    handle, indices = new_variable(t, dtype, shape), nd_indices(t, shape, 1)
+    updates = t.tensor(dtype, indices.shape[:-1] + shape[indices.shape[-1] :])
+    t.check(ref=handle, indices=indices, updates=updates, bad_indices_policy=t.choice("", "IGNORE"))
+    t.call("ReadVariableOp", resource=handle, dtype=dtype)
+
+
+@case("ResourceStridedSliceAssign")
+def assign_slice(t):
+    dtype, shape = t.dtype({"float32", "int64", "string"}), t.shape(1, empty=False)
+    handle, count = new_variable(t, dtype, shape), t.integer(1, len(shape))
+    arguments = {
+        "begin": np.int32([t.integer(-1, 0) for _ in range(count)]),
+        "end": np.int32([t.integer(0, 4) for _ in range(count)]),
+        "strides": np.int32([t.choice(1, 1, 2) for _ in range(count)]),
+        "shrink_axis_mask": t.choice(0, 0, 1),
+    }
+    part = t.call("StridedSlice", input=np.zeros(shape), **arguments)
+    value = t.tensor(dtype, t.choice(part.shape, t.broadcastable(part.shape), (7,)))
+    t.check(ref=handle, value=value, **arguments)
+    t.call("ReadVariableOp", resource=handle, dtype=dtype)
+
+
 @case("VariableV2", "Assign", "AssignAdd", "AssignSub", trials=8)
 def references(t):
     """Eager TensorFlow has no references, so the whole story runs in a session there."""
