@@ -30,6 +30,7 @@ class Convention:
         self._count = len(function.argument_types)
         self.parameters = _parameters(function)  # less the chains
         self.defaults = _defaults(function)
+        self._names = {parameter.name for parameter in self.parameters}
         self._untouched = [p.accept for p in self.parameters] == [None] * self._count
         self._by_position = {parameter.position: parameter for parameter in self.parameters}
         self.exposers = [find_type(type_).expose for type_ in function.result_types]
@@ -48,7 +49,9 @@ class Convention:
                 return list(self._scalars.unpack(self._scalars.pack(*args)))
             except (struct.error, OverflowError, TypeError):
                 pass  # The slow way says what is wrong.
-        if kwargs or len(args) != len(self.parameters):
+        if kwargs and not args and kwargs.keys() == self._names:
+            args = [kwargs[parameter.name] for parameter in self.parameters]
+        elif kwargs or len(args) != len(self.parameters):
             args = self.bind(args, kwargs)
         if self._untouched:
             return list(args)

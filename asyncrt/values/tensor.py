@@ -13,6 +13,7 @@ from asyncrt.values.tensor_proto import TENSOR_SCHEMA, dtype_of, encode_tensor, 
 
 # The dtypes that need no second look. The test is on the path of every call.
 _PLAIN = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
+_BYTES = frozenset([bytes])
 
 
 class FallbackTensor:
@@ -94,8 +95,13 @@ def as_array(value: Any) -> NDArray[Any]:
 
     Raises `TypeError` or `ValueError` with the reason.
     """
-    if type(value) is np.ndarray and value.dtype in _PLAIN:
-        return value
+    if type(value) is np.ndarray:
+        if value.dtype in _PLAIN:
+            return value
+        if value.dtype.kind == "O":
+            return _as_strings(value)
+    elif isinstance(value, np.generic) and value.dtype in _PLAIN:
+        return np.asarray(value)
     if isinstance(value, FallbackTensor):
         return value.numpy()
     if _is_tensorflow(value) and not (value.dtype.is_floating or value.dtype.is_integer):
@@ -113,7 +119,7 @@ def _as_strings(value: Any) -> NDArray[np.object_]:
     # Start again from `value`: NumPy's own string types drop trailing zero bytes.
     array: NDArray[np.object_] = np.asarray(value, np.object_)
     items = array.ravel().tolist()
-    if all(type(item) is bytes for item in items):
+    if _BYTES.issuperset(map(type, items)):
         return array
     if isinstance(value, np.ndarray) and not value.ndim and not isinstance(items[0], str | bytes):
         return array  # a resource or a variant

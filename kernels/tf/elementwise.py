@@ -71,7 +71,9 @@ def paired(site: Site, ufunc: np.ufunc) -> Body:
         if constant.ndim and constant.shape != shape == site.layouts[1 - position].shape:
             # Broadcasting on each call would take longer than the arithmetic.
             return _with_constant(function, position, np.broadcast_to(constant, shape).copy())
-    return function
+    if on_scalars:  # A loop's limit is often an array of rank 0, which would bring the ufunc back.
+        return lambda x, y: function(x, y[()] if type(y) is np.ndarray else y)
+    return ufunc
 
 
 def _with_constant(function: Body, position: int, constant: Tensor) -> Body:

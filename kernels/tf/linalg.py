@@ -61,7 +61,10 @@ def mat_mul(site: Site, *, transpose_a: bool = False, transpose_b: bool = False)
     return multiply
 
 
-def _batch_product(adj_x: bool, adj_y: bool) -> Body:
+def _batch_product(site: Site, adj_x: bool, adj_y: bool) -> Body:
+    if site.layouts and len(site.layouts[1].shape) > 2 and not (adj_x or adj_y):
+        return widened(np.matmul)
+
     def multiply(x: Tensor, y: Tensor) -> Tensor:
         if x.ndim < 2 or y.ndim < 2:
             raise ValueError(f"both operands must have rank 2 or more, not {x.ndim} and {y.ndim}")
@@ -92,7 +95,7 @@ _HINTS = "grad_x grad_y"
     hints=_HINTS,
 )
 def batch_mat_mul(site: Site, *, adj_x: bool = False, adj_y: bool = False) -> Body:
-    product = _batch_product(adj_x, adj_y)
+    product = _batch_product(site, adj_x, adj_y)
 
     def multiply(x: Tensor, y: Tensor) -> Tensor:
         if x.shape[:-2] != y.shape[:-2]:
@@ -112,7 +115,7 @@ def batch_mat_mul(site: Site, *, adj_x: bool = False, adj_y: bool = False) -> Bo
     hints=_HINTS,
 )
 def batch_mat_mul_v2(site: Site, *, adj_x: bool = False, adj_y: bool = False) -> Body:
-    return _batch_product(adj_x, adj_y)
+    return _batch_product(site, adj_x, adj_y)
 
 
 @tf_op(
@@ -127,6 +130,6 @@ def batch_mat_mul_v2(site: Site, *, adj_x: bool = False, adj_y: bool = False) ->
     hints=_HINTS,
 )
 def batch_mat_mul_v3(site: Site, *, Tout: DType, adj_x: bool = False, adj_y: bool = False) -> Body:
-    product = _batch_product(adj_x, adj_y)
+    product = _batch_product(site, adj_x, adj_y)
     dtype = Tout.numpy
     return lambda x, y: product(x.astype(dtype, copy=False), y.astype(dtype, copy=False))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from asyncrt.registry import Compute, Constant, Layout, Site, dtypes, ir, no_work
+from asyncrt.registry import Callee, Compute, Constant, Layout, Site, dtypes, ir, no_work
 from asyncrt.registry.tensors import convert
 from asyncrt.registry.tf_ops import Argument, Body, TfOp
 from asyncrt_kernels.tf.precision import unwidened
@@ -17,6 +17,7 @@ from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor, dtype_of, is_smal
 QUIET = Context()
 QUIET.run(np.seterr, all="ignore")
 
+_NO_FUNCTIONS: Mapping[str, Callee] = {}
 _KINDS = {
     bool: "a bool",
     int: "an integer",
@@ -41,7 +42,9 @@ def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Co
             return bound
         body = _guard_dtypes(bound, _operand_dtypes(op, attributes), site)
     # A pure op uses none of these, and through them its plan would refer to itself.
-    bare = site._replace(functions=(), resources={}, function_named={}.__getitem__, link=None)
+    bare = site._replace(
+        functions=(), resources={}, function_named=_NO_FUNCTIONS.__getitem__, link=None
+    )
     return Compute(
         body,
         work=op.work or no_work,

@@ -18,11 +18,10 @@ import numpy as np
 
 from asyncrt import KernelError, ProgramError
 from asyncrt.registry import Compute, Constant, Site, dtypes, ir, needs_extra
-from asyncrt.registry.tensors import dtype_of
 from asyncrt.registry.tf_ops import Body, TfOp
 from asyncrt_kernels.tf.linking import link_op
 from asyncrt_kernels.tf.state import Variable
-from asyncrt_kernels.tf.support import DType, Tensor, boxed
+from asyncrt_kernels.tf.support import DType, Tensor, boxed, dtype_of
 
 _OPAQUE = ("resource", "variant")
 _ENDLESS_WORK = 1e15
@@ -137,6 +136,11 @@ def _eager_body(name: str, site: Site, attributes: Mapping[str, Any]) -> Body:
     return body
 
 
+@functools.cache
+def _is_numpys_own(dtype: Any) -> bool:
+    return bool(dtype.is_numpy_compatible and hasattr(np, dtype.name))
+
+
 def _unwrap(tensor: Any) -> Tensor:
     name = tensor.dtype.name
     if name in _OPAQUE:
@@ -145,7 +149,7 @@ def _unwrap(tensor: Any) -> Tensor:
         return boxed(_Foreign(tensor))
     if name == "string":
         return np.asarray(tensor.numpy(), object)
-    if tensor.dtype.is_numpy_compatible and hasattr(np, name) and tensor.shape.num_elements():
+    if _is_numpys_own(tensor.dtype) and memoryview(tensor).nbytes:
         return np.asarray(_Foreign(tensor))
     return np.asarray(tensor.numpy()).view(dtypes.BY_NAME[name].numpy)
 
@@ -164,6 +168,7 @@ class _TensorFlow:
         self._context = importlib.import_module("tensorflow.python.eager.context")
         # `tf.constant` spends most of its time deciding to call this module.
         self._constants = importlib.import_module("tensorflow.python.framework.constant_op")
+        self._dtype = functools.cache(lambda storage: self.api.as_dtype(dtype_of(storage).number))
 
     def definition(self, name: str) -> Any:
         definition = self._registry.get(name)
@@ -236,7 +241,7 @@ class _TensorFlow:
         if operand.dtype.hasobject and not operand.ndim and not isinstance(operand[()], bytes):
             kind = type(operand[()]).__name__
             raise ValueError(f"TensorFlow's kernels cannot use a {kind} that asyncrt's ops made")
-        dtype = self.api.as_dtype(dtype_of(operand).number)
+        dtype = self._dtype(operand.dtype)
         tensor = self._constants.convert_to_eager_tensor(operand, self._context.context(), dtype)
         return (
             self.api.bitcast(tensor, self.api.as_dtype(quantized.number)) if quantized else tensor
