@@ -1,6 +1,6 @@
 """Starts a Dask cluster on this machine, and runs the heavy kernels of a function on it.
 
-pip install 'asyncrt[dask]'
+pip install ".[dask]"
 python examples/dask_cluster.py
 """
 
