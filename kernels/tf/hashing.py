@@ -29,7 +29,7 @@ def string_to_hash_bucket_fast(site: Site, *, num_buckets: int) -> Body:
 
 @string_op("StringToHashBucketStrong", "input: string -> output: int64", fresh=True)
 def string_to_hash_bucket_strong(site: Site, *, num_buckets: int, key: tuple[int, ...]) -> Body:
-    from siphash24 import siphash24
+    from siphash24 import siphash24  # type: ignore[import-not-found]
 
     if len(key) != 2:
         raise ValueError(f"key must have 2 elements, not {len(key)}")
