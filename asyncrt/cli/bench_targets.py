@@ -16,16 +16,19 @@ from asyncrt.cli.inputs import read_inputs
 from asyncrt.cli.programs import find_function, import_user_module, read_program, sole_function
 from asyncrt.cli.runtimes import open_runtime
 from asyncrt.cli.signatures import parameters
+from asyncrt.frontend.function import Function
+from asyncrt.runtime.runtime import Runtime
 
 _CALLABLE = re.compile(r"(.+):([^\W\d][\w.]*)")
-_PROGRAM_OPTIONS = ("function", "device", "tags", "fallback", "feed", "fetch")
+_PROGRAM_OPTIONS = ("function", "tags", "fallback", "feed", "fetch")
 
 
 @contextlib.asynccontextmanager
 async def open_target(args: argparse.Namespace) -> AsyncIterator[tuple[Target, str]]:
     """Give the target, bound to its inputs, and its name."""
     if not os.path.exists(args.program) and (match := _CALLABLE.fullmatch(args.program)):
-        yield _import_callable(args, match[1], match[2]), args.program
+        async with open_runtime(args) if args.device else contextlib.nullcontext() as own:
+            yield _import_callable(args, match[1], match[2], own), args.program
         return
     if args.program.endswith(".py"):
         raise UsageError(f"name the callable too, as in {args.program}:handler")
@@ -48,7 +51,9 @@ async def open_target(args: argparse.Namespace) -> AsyncIterator[tuple[Target, s
             yield functools.partial(loaded, *inputs), f"{args.program} @{function.name}"
 
 
-def _import_callable(args: argparse.Namespace, module: str, path: str) -> Target:
+def _import_callable(
+    args: argparse.Namespace, module: str, path: str, runtime: Runtime | None
+) -> Target:
     if given := [option for option in _PROGRAM_OPTIONS if getattr(args, option)]:
         raise UsageError(f"--{given[0]} applies to a program, not to {args.program}")
     for kernels in args.kernels:
@@ -59,6 +64,10 @@ def _import_callable(args: argparse.Namespace, module: str, path: str) -> Target
         raise UsageError(f"cannot find {args.program}: {error}") from error
     if not callable(found):
         raise UsageError(f"{args.program} is not callable")
+    if runtime is not None:
+        if not isinstance(found, Function):
+            raise UsageError(f"--device applies to a program or a @function, not to {args.program}")
+        found = runtime.load(found)
     positional, named = [], {}
     for text in args.input:
         name, is_named, rest = text.partition("=")

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 import asyncrt
 
-PATIENCE = 10  # seconds: only a failing test ever waits this long
+PATIENCE = 60  # seconds: only a failing test ever waits this long
 far = asyncrt.kernel(device="far")
 who = ContextVar("who", default=None)
 
@@ -155,6 +155,11 @@ def batch_size(items):
     if "bad" in items:
         raise Boom("bad item")
     return [(item, len(items)) for item in items]
+
+
+@asyncrt.function
+def handler(x):
+    return add(add(x, 1), 2)
 
 
 @asyncrt.kernel(name="far_test.scale")

@@ -155,18 +155,28 @@ def test_replicas_need_a_known_device_and_no_other(pool):
         load(pool, ARITHMETIC, device="far")
 
 
+def command(*words, status=0):
+    words = [sys.executable, "-m", "asyncrt", *words]
+    done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True, timeout=120)
+    assert done.returncode == status, done.stderr
+    return done.stderr if status else done.stdout
+
+
+BRIEFLY = ("--rate=20", "--duration=0.2", "--warmup=0")
+
+
 @pytest.mark.parametrize("kind", ["processes", "dask"])
 def test_run_and_bench_take_a_device(request, tmp_path, kind):
     dask = kind == "dask"
     target = request.getfixturevalue("cluster").scheduler_address if dask else "processes:1"
-    (tmp_path / "p.mlir").write_text(ARITHMETIC)
+    path = tmp_path / "program.mlir"
+    path.write_text(ARITHMETIC)
+    options = [path, "--function=main", "--input=11", "--input=4", f"--device=far={target}"]
+    assert command("run", *options) == "result0 = 9\n"
+    assert "p99" in command("bench", *options, *BRIEFLY)
 
-    def command(verb, *options):
-        common = ["p.mlir", "--function=main", "--input=11", "--input=4", f"--device=far={target}"]
-        words = [sys.executable, "-m", "asyncrt", verb, *common, *options]
-        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
 
-    assert command("run") == "result0 = 9\n"
-    assert "p99" in command("bench", "--rate=20", "--duration=0.2", "--warmup=0")
+def test_bench_gives_a_traced_function_its_devices():
+    options = ["--input=1", "--device=far=processes:1", *BRIEFLY]
+    assert "p99" in command("bench", "tests.devices.remote:handler", *options)
+    assert "or a @function" in command("bench", "tests.devices.remote:add", *options, status=2)

@@ -91,7 +91,7 @@ class ClusterTask:
             outcome = engine_failure(self._device.unavailable("its client closed"), self._step)
         except Exception as error:
             outcome = self._failure(error)
-        if type(outcome) is Failure or not self._step.shipping.kept:
+        if type(outcome) is Failure or self._withdrawn or not self._step.shipping.kept:
             self._future = None
         self._watcher = self._picked = None
         self._end(outcome)
@@ -99,10 +99,10 @@ class ClusterTask:
     async def _outcome(self) -> Any:
         shipping, future = self._step.shipping, self._picked or self._future
         error = await future.exception()  # This waits, and fetches no value.
-        if self._withdrawn:
-            return None
         if error is not None:
             return self._failure(error)
+        if self._withdrawn:
+            return None
         values: list[Any] = [None] * shipping.recipe.count
         if shipping.fetched or future.cancelled():
             self._fetching = True
@@ -136,18 +136,20 @@ class ClusterTask:
         done(box.pop())
 
     def withdraw(self) -> None:
-        """Dask says nothing more of a released task, so one that holds a slot is left to end."""
-        policy = self._step.compute.policy
-        if policy is not None and (policy.max_concurrency or policy.retries):
-            return
         if self._loop is not None and not self._loop.is_closed():
             self._on_clients_loop(self._release)
 
     def _release(self) -> None:
-        # Releasing wakes the watcher. A fetch is shared with other requests, so it must finish.
+        """Release the futures, which wakes the watcher, or leave that to the watcher's end."""
         self._withdrawn = True
+        policy = self._step.compute.policy
+        # Dask says nothing more of a released task, and a slot or a retry must wait for its end.
+        awaited = policy is not None and (policy.max_concurrency or policy.retries)
+        # A fetch is shared with other requests, so it must finish too.
+        if self._watcher is not None and (awaited or self._fetching):
+            return
         for future in (self._picked, self._future):
-            if future is not None and not self._fetching:
+            if future is not None:
                 future.release()
 
 
