@@ -72,7 +72,7 @@ def _hold(port, tag, value=0):
 hold = far(_hold)
 hold_effect = asyncrt.kernel(device="far", effect=True)(_hold)
 hold_alone = asyncrt.kernel(device="far", max_concurrency=1)(_hold)
-hold_briefly = asyncrt.kernel(device="far", timeout=0.05)(_hold)
+impatient = asyncrt.kernel(device="far", timeout=0.05)(abs)
 hold_twice = asyncrt.kernel(device="far", retries=1)(_hold)
 
 

@@ -76,10 +76,13 @@ async def test_cancelling_takes_back_the_kernels_that_have_not_started(client, s
 
 
 async def test_an_error_that_the_caller_keeps_holds_nothing_on_the_cluster(client, scheduler):
-    with pytest.raises(remote.Boom) as raised:
-        await on(client, lambda: add(remote.fail(add(1)), add(2)))()
+    errors = []
+    for graph in (lambda: remote.fail(add(1)), lambda: add(remote.fail(add(1)), add(2))):
+        with pytest.raises(remote.Boom) as raised:
+            await on(client, graph)()
+        errors.append(raised.value)
     await until(lambda: not scheduler.tasks)
-    assert origins(raised.value) == ["fail"]
+    assert list(map(origins, errors)) == [["fail"], ["fail"]]
 
 
 async def test_a_large_operand_goes_without_a_warning(client):

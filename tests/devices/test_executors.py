@@ -1,6 +1,7 @@
 """What is particular to `concurrent.futures` executors."""
 
 import asyncio
+import gc
 import os
 import signal
 import subprocess
@@ -16,7 +17,7 @@ import asyncrt
 from tests.devices import remote
 from tests.devices.conftest import new_pool, on, origins, start
 from tests.devices.remote import add, hold
-from tests.runtime.support import no_cyclic_garbage, turns
+from tests.runtime.support import turns
 
 
 async def test_a_run_of_dependent_kernels_is_one_submission(pool, monkeypatch, tier):
@@ -106,17 +107,19 @@ async def test_a_kernel_that_has_no_name_to_pickle_by_says_so(pool):
         await on(pool, lambda: local())()
 
 
-async def test_requests_leave_no_cycle_and_no_value(pool):
+async def test_operands_results_and_errors_are_freed_without_the_collector(pool):
     function = on(pool, lambda x: remote.add_in_time(remote.join(remote.join(x)), 1))
-    failing = on(pool, lambda: asyncrt.recover(add(remote.fail(add(1))), default=0))
-    await function(remote.Tracked())
-    await failing()
-    with no_cyclic_garbage():
+    failing = on(pool, lambda: asyncrt.recover(add(remote.fail(add(1))), handler=lambda e: e))
+    gc.disable()  # Counting garbage would count that of the other tests' cluster too.
+    try:
         operand = remote.Tracked()
-        references = weakref.ref(operand), weakref.ref(await function(operand))
+        references = [weakref.ref(operand), weakref.ref(await function(operand))]
         del operand
-        await failing()
-        assert [reference() for reference in references] == [None, None]
+        references.append(weakref.ref(await failing()))
+        await turns()
+        assert [reference() for reference in references] == [None, None, None]
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("options", [{}, {"retries": 1}])

@@ -1,6 +1,7 @@
 """The rules of local kernels hold on a process pool and on Dask."""
 
 import asyncio
+import contextlib
 import os
 import traceback
 
@@ -156,24 +157,25 @@ async def test_cancelling_does_not_wait_and_starts_no_effect(engine, gates):
     with pytest.raises(asyncio.CancelledError):
         await call
     gates.release("running")
-    await occupy_both_workers(engine, gates)
-    assert "effect" not in gates.ran
+    async with both_workers_busy(engine, gates):  # So whatever went before has had its turn.
+        assert "effect" not in gates.ran
 
 
-async def occupy_both_workers(engine, gates):
-    """Return once everything that was submitted earlier has had its turn."""
+@contextlib.asynccontextmanager
+async def both_workers_busy(engine, gates):
     call = start(on(engine, lambda port: (hold(port, "a"), hold(port, "b")))(gates.port))
     await gates.started("a")
     await gates.started("b")
+    yield
     gates.release_all()
     await call
 
 
-async def test_a_timeout_fails_the_kernel_while_it_still_runs(engine, gates):
-    await occupy_both_workers(engine, gates)
-    with pytest.raises(TimeoutError, match=r"no result within 0\.05 s") as raised:
-        await on(engine, lambda port: remote.hold_briefly(port, "slow"))(gates.port)
-    assert origins(raised.value) == ["_hold"]
+async def test_a_timeout_ends_the_wait_for_a_busy_device(engine, gates):
+    async with both_workers_busy(engine, gates):
+        with pytest.raises(TimeoutError, match=r"no result within 0\.05 s") as raised:
+            await on(engine, lambda: remote.impatient(1))()
+    assert origins(raised.value) == ["abs"]
 
 
 async def test_a_failed_attempt_is_retried(engine, gates):

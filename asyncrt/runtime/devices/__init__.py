@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, Protocol
 
+from asyncrt.compiler.placement import is_local
 from asyncrt.compiler.plan import Step
 from asyncrt.runtime.failures import Failure
 from asyncrt.values.errors import KernelError
@@ -41,11 +42,9 @@ def open_devices(targets: Mapping[str, Any]) -> dict[str, Device]:
 
 
 def _open(name: str, target: Any) -> Device:
-    from asyncrt.compiler.placement import is_local
-
     if not isinstance(name, str) or is_local(name):
         raise ValueError(f"a device needs a name that does not mean the local CPU, not {name!r}")
-    if "distributed" in sys.modules:  # Otherwise the target cannot be one of its objects.
+    if sys.modules.get("distributed"):  # Otherwise the target cannot be one of its objects.
         from asyncrt.runtime.devices.cluster import cluster_device
 
         if (device := cluster_device(name, target)) is not None:

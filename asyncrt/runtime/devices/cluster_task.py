@@ -91,7 +91,11 @@ class ClusterTask:
             outcome = engine_failure(self._device.unavailable("its client closed"), self._step)
         except Exception as error:
             outcome = self._failure(error)
+        # Letting go of a future is not enough, as an error's traceback may hold it too.
+        if self._picked is not None:
+            self._picked.release()
         if type(outcome) is Failure or self._withdrawn or not self._step.shipping.kept:
+            self._future.release()
             self._future = None
         self._watcher = self._picked = None
         self._end(outcome)
@@ -106,10 +110,7 @@ class ClusterTask:
         values: list[Any] = [None] * shipping.recipe.count
         if shipping.fetched or future.cancelled():
             self._fetching = True
-            try:
-                fetched = pickle.loads(await future)
-            finally:
-                future.release()  # An error's traceback would hold it.
+            fetched = pickle.loads(await future)
             for position, value in zip(shipping.fetched, fetched, strict=True):
                 values[position] = value
         for position in shipping.kept:

@@ -90,7 +90,9 @@ def _arrive(forms: list[bytes], text: str) -> Raised:
             break
     # An exception that is a frozen dataclass refuses plain assignment.
     object.__setattr__(error, "__cause__", RemoteTraceback(f"\n{text}"))
-    return Raised(error)
+    # Dask makes tracebacks pickle, and the stand-in frames would hold those of this call.
+    object.__setattr__(error, "__context__", None)
+    return Raised(error.with_traceback(None))
 
 
 def kernel_failure(raised: Raised, step: Step) -> Failure:
