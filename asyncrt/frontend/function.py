@@ -191,7 +191,8 @@ class _Methods(dict[Any, Any]):
 
 def function(python: Callable[_P, _R], /) -> Function[_P, _R]:
     """Make a `Function` of plain Python that calls kernels. It is traced at its first use."""
-    if inspect.iscoroutinefunction(python):
+    # From Python 3.12, `inspect` takes a kernel's or a function's mark for an `async def`.
+    if inspect.iscoroutinefunction(python) and not hasattr(python, "_records_in_a_trace"):
         raise TypeError(
             f"{python.__qualname__} must be a plain def without `await`: "
             "@function makes it awaitable, and kernels wait for their inputs"

@@ -215,3 +215,11 @@ def test_declarations_that_cannot_work_are_refused():
         kernel(name="tfrt.add.i32")(add)
     with pytest.raises(TypeError, match="only inside"):
         asyncrt.recover(1)
+
+
+async def test_an_async_kernel_can_itself_be_made_a_function():
+    @kernel
+    async def double(x):
+        return 2 * x
+
+    assert await bound(double)(2) == await bound(function(double))(2) == 4
