@@ -106,8 +106,15 @@ async def measure(name: str, engine: Any, bare: Bare, *, speed_up: float = 0.0) 
         for _ in range(10):
             number = await bare(increment, number)
 
-    times = await side_by_side([serial, lambda: both(rounds)], rounds=9)
-    row(f"{name}: two 100 ms kernels, serial / on two workers", *times, at_least=speed_up)
+    async def both_bare() -> None:
+        first, second = bare(spin, rounds), bare(spin, rounds)
+        await first
+        await second
+
+    # The second row shows whether the machine has two free cores to give.
+    alone, ours, engines = await side_by_side([serial, lambda: both(rounds), both_bare], rounds=9)
+    row(f"{name}: two 100 ms kernels, serial / on two workers", alone, ours, at_least=speed_up)
+    row(f"{name}: the same, serial / by bare submits", alone, engines)
     times = await side_by_side([lambda: one(1), lambda: bare(increment, 1)], 61, 0.05)
     row(f"{name}: a remote kernel / a bare submit and await", *times, at_most=1.2)
     times = await side_by_side([lambda: ten(1), ten_bare], rounds=11)
@@ -130,7 +137,7 @@ async def main() -> None:
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.ERROR,
+        silence_logs=logging.CRITICAL,
     ) as cluster:
         async with Client(cluster.scheduler_address, asynchronous=True) as client:
             await measure("Dask", client, lambda *call: client.submit(*call, pure=False))
