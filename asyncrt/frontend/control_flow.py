@@ -111,7 +111,8 @@ def _named_by(function: Any) -> Iterator[Any]:
     if isinstance(function, functools.partial):
         yield from (*function.args, *function.keywords.values(), *_named_by(function.func))
     elif inspect.isfunction(function) or inspect.ismethod(function):
-        names, module = _names(function.__code__), function.__globals__
+        names = _names(function.__code__)
+        module = getattr(function, "__func__", function).__globals__
         things = [*inspect.getclosurevars(function).nonlocals.values()]
         things += [module[name] for name in names if name in module]
         things += getattr(function, "__defaults__", None) or ()

@@ -100,11 +100,11 @@ class _Call:
         run.past_limits = True
         policy = self._policy
         assert policy.max_batch_size is not None
-        run = functools.partial(_run_batch, self._lane, self._step, policy)
+        run_batch = functools.partial(_run_batch, self._lane, self._step, policy)
         batcher = self._lane.batcher(
             (policy.owner, policy.variant),
             self._step.label,
-            run,
+            run_batch,
             policy.max_batch_size,
             policy.batch_timeout,
             policy.max_concurrency,
