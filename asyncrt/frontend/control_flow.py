@@ -112,7 +112,7 @@ def _named_by(function: Any) -> Iterator[Any]:
         yield from (*function.args, *function.keywords.values(), *_named_by(function.func))
     elif inspect.isfunction(function) or inspect.ismethod(function):
         names = _names(function.__code__)
-        module = getattr(function, "__func__", function).__globals__
+        module = getattr(function, "__globals__", {})
         things = [*inspect.getclosurevars(function).nonlocals.values()]
         things += [module[name] for name in names if name in module]
         things += getattr(function, "__defaults__", None) or ()
