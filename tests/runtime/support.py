@@ -135,7 +135,8 @@ def logged_errors(caplog):
 
 @contextlib.contextmanager
 def no_cyclic_garbage():
-    gc.collect()
+    while gc.collect():  # Finalizers of earlier tests' garbage can leave more for another pass.
+        pass
     gc.disable()
     gc.set_debug(gc.DEBUG_SAVEALL)
     try:
