@@ -6,11 +6,14 @@ loop gets one thread, and busy workers divide the cores that the loop leaves. Th
 is the whole process's, so it is changed only while such a kernel runs, and never raised.
 """
 
+import logging
 import os
 import sys
 import threading
 from collections.abc import Callable
 from typing import NamedTuple
+
+_log = logging.getLogger("asyncrt")
 
 LEAST_WORK = 16_000  # OpenBLAS itself keeps a smaller product on one thread
 
@@ -38,7 +41,11 @@ class _Threads:
     def claim(self, shares: int) -> None:
         """Take shares of the cores, or give them back if `shares` is negative."""
         if self.libraries is None and hasattr(sys.modules.get("numpy"), "ndarray"):
-            self.libraries = _find_libraries()
+            try:
+                self.libraries = _find_libraries()
+            except Exception:  # The kernels still run, and a worker that raised would hang them.
+                self.libraries = []
+                _log.exception("BLAS keeps its own number of threads: it could not be inspected")
         with self._lock:
             self._claimed = max(0, self._claimed + shares)  # A fork may have reset it.
             if self.libraries:

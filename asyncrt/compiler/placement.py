@@ -31,6 +31,8 @@ def place(step: Step, compute: Compute, declared_cost: int, threshold: float) ->
     step.cost = cost
     step.device = device_of(step.op, compute.device)
     step.guarded = bool(step.device) or compute.policy is not None
+    if compute.policy is not None and compute.policy.max_batch_size:
+        step.only_batched = compute.policy.timeout is None
     if step.device:
         step.placement = Placement.DEVICE
     elif inspect.iscoroutinefunction(compute.body):

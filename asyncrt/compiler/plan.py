@@ -48,6 +48,7 @@ class Step:
         "inputs",
         "kernel",
         "label",
+        "only_batched",
         "op",
         "placement",
         "shares",
@@ -70,6 +71,7 @@ class Step:
         self.cost: int | None = 1
         self.device = ""
         self.effect = False
+        self.only_batched = False  # it joins a batch, and waits for that without a timeout
         self.guarded = False  # it has options or a device, so its body is not simply called
         self.gauge: Gauge | None = None
         self.watch: OverrunWatch | None = None

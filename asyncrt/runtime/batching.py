@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import math
 import weakref
 from collections.abc import Awaitable, Callable, Mapping, Set
 from contextvars import Context
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from asyncrt.runtime.failures import Failure
-from asyncrt.values.async_value import AsyncValue
 from asyncrt.values.errors import Cancelled
 
 if TYPE_CHECKING:
@@ -25,20 +25,25 @@ if TYPE_CHECKING:
 RunBatch = Callable[[list[Any]], Awaitable[Any]]
 
 
-class Entry:
-    __slots__ = ("added", "batcher", "item", "result", "size")
+class Receiver(Protocol):
+    def set_result(self, value: Any) -> None: ...
 
-    def __init__(self, batcher: Batcher, item: Any, size: int) -> None:
-        self.batcher: Batcher | None = batcher  # None once the caller has gone
+    def set_exception(self, error: BaseException) -> None: ...
+
+
+class Entry:
+    __slots__ = ("_batcher", "added", "item", "receiver", "size")
+
+    def __init__(self, batcher: Batcher, item: Any, size: int, receiver: Receiver) -> None:
+        self._batcher = batcher
+        self.receiver: Receiver | None = receiver  # None once the caller has gone
         self.item = item
         self.size = size
         self.added = perf_counter()
-        self.result: AsyncValue[Any] = AsyncValue()
 
     def withdraw(self) -> None:
-        batcher, self.batcher, self.item = self.batcher, None, None
-        if batcher is not None:
-            batcher.remove(self)
+        self.receiver = self.item = None
+        self._batcher.remove(self)
 
 
 class Batcher:
@@ -70,8 +75,8 @@ class Batcher:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def add(self, item: Any, size: int) -> Entry:
-        entry = Entry(self, item, size)
+    def add(self, item: Any, size: int, receiver: Receiver) -> Entry:
+        entry = Entry(self, item, size, receiver)
         self._waiting[entry] = None
         self._size += size
         self._review()
@@ -125,13 +130,14 @@ class Batcher:
         return entries
 
     async def _main(self) -> None:
-        self._lane.serving.set(self.tasks)
+        if self._lane.room < math.inf:  # Its own calls must not queue behind its callers.
+            self._lane.serving.set(self.tasks)
         parts = [self._choose()]
         self._starting -= 1
         self._review()
         try:
             while parts:
-                parts[-1] = [entry for entry in parts[-1] if entry.batcher is not None]
+                parts[-1] = [entry for entry in parts[-1] if entry.receiver is not None]
                 if parts[-1]:
                     await self._try_last(parts)
                 else:
@@ -150,20 +156,21 @@ class Batcher:
                 gave = len(results) if listed else type(results).__name__
                 raise ValueError(f"a batch of {count} items must give {count} results, not {gave}")
         except Exception as error:
-            if count > 1 and any(entry.batcher is not None for entry in parts[-1]):
+            if count > 1 and any(entry.receiver is not None for entry in parts[-1]):
                 parts[-1:] = parts[-1][count // 2 :], parts[-1][: count // 2]
             else:
                 _fail(parts.pop(), error)
         else:
             for entry, result in zip(parts.pop(), results, strict=True):
-                entry.result.set_result(result)
+                if entry.receiver is not None:
+                    entry.receiver.set_result(result)
 
 
 def _fail(entries: list[Entry], error: Exception) -> None:
-    waiting = [entry for entry in entries if entry.batcher is not None]
+    waiting = [entry.receiver for entry in entries if entry.receiver is not None]
     Failure(error, received=bool(waiting))  # It logs the error if every caller has gone.
-    for entry in waiting:
-        entry.result.set_exception(error)
+    for receiver in waiting:
+        receiver.set_exception(error)
 
 
 def _ring(reference: weakref.ref[Batcher]) -> None:

@@ -20,6 +20,7 @@ from typing import Any
 from asyncrt.compiler import blas
 from asyncrt.compiler.plan import Block, Placement, Plan, Step
 from asyncrt.registry import Branch, Loop
+from asyncrt.runtime.batch_run import BatchRun
 from asyncrt.runtime.failures import Failure, raise_if_exiting
 from asyncrt.runtime.handover import hand_over
 from asyncrt.runtime.late import UNUSUAL, Late
@@ -195,7 +196,7 @@ class Frame:
 
     def spawn(self, step: Step, arguments: list[Any]) -> None:
         if not self.request.stopped:
-            TaskRun(self, step, arguments)
+            (BatchRun if step.only_batched else TaskRun)(self, step, arguments)
 
     def run_segment(self, segment: Callable[..., None], *arguments: Any) -> None:
         """Run a segment from outside the request's work, once the scheduler has allowed it."""
@@ -215,8 +216,16 @@ class Frame:
         elif not request.pending:
             request.end_if_idle()
 
-    def task_ended(self, run: TaskRun, box: list[Any]) -> None:
-        """Carry on from the outcome in `box`, and empty that."""
+    def carry_on(self, run: TaskRun | BatchRun, box: list[Any]) -> None:
+        """Settle `run` with the outcome in `box`, and empty that."""
+        request = self.request
+        if self.waits is not None and type(box[0]) is not Failure and request.may_run():
+            del request.pending[run]
+            self.run_segment(self.plan.wiring.arrivals[run.step], box)  # type: ignore[union-attr]
+        else:
+            request.settle(run, (self._run_ended, run, box))
+
+    def _run_ended(self, run: TaskRun | BatchRun, box: list[Any]) -> None:
         if self.waits is None or type(box[0]) is Failure:
             self._unwire()
             self.finish(run.step, box.pop(), (run.started, perf_counter(), ""))

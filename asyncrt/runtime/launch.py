@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from asyncrt.compiler.plan import Placement, Step
+from asyncrt.runtime.batch_run import BatchRun
 from asyncrt.runtime.devices import device_for
 from asyncrt.runtime.task_run import TaskRun
 from asyncrt.runtime.thread_run import ThreadRun
@@ -19,7 +20,7 @@ def launch(frame: Frame, step: Step, arguments: list[Any]) -> None:
     request = frame.request
     start: Callable[[Frame, Step, list[Any]], object]
     if step.placement is Placement.TASK or step.compute.policy:
-        start = TaskRun
+        start = BatchRun if step.only_batched else TaskRun
     else:
         start = device_for(request.lane, step).launch if step.device else ThreadRun
     if request.lane.deterministic:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from asyncrt.compiler.plan import Placement, Step
 from asyncrt.registry import Policy
+from asyncrt.runtime.batching import Batcher
 from asyncrt.runtime.devices import device_for
 from asyncrt.runtime.failures import Failure, caught, raise_if_exiting
 from asyncrt.values.async_value import AsyncValue
@@ -98,23 +99,24 @@ class _Call:
 
     async def join_batch(self, run: TaskRun, arguments: Sequence[Any]) -> Any:
         run.past_limits = True
-        policy = self._policy
-        assert policy.max_batch_size is not None
-        run_batch = functools.partial(_run_batch, self._lane, self._step, policy)
-        batcher = self._lane.batcher(
-            (policy.owner, policy.variant),
-            self._step.label,
-            run_batch,
-            policy.max_batch_size,
-            policy.batch_timeout,
-            policy.max_concurrency,
-        )
-        entry = batcher.add(arguments, 1)
+        result: AsyncValue[Any] = AsyncValue()
+        entry = batcher_for(self._lane, self._step).add(arguments, 1, result)
         try:
-            return await entry.result
+            return await result
         finally:
             entry.withdraw()
-            del entry  # It holds the error, whose traceback holds this frame.
+            del result  # It holds the error, whose traceback holds this frame.
+
+
+def batcher_for(lane: Lane, step: Step) -> Batcher:
+    policy = step.compute.policy
+    assert policy is not None and policy.max_batch_size is not None
+    key = (policy.owner, policy.variant)
+    if key in lane.batchers:
+        return lane.batchers[key]
+    run = functools.partial(_run_batch, lane, step, policy)
+    limits = policy.max_batch_size, policy.batch_timeout, policy.max_concurrency
+    return lane.batcher(key, step.label, run, *limits)
 
 
 async def _run_batch(lane: Lane, step: Step, policy: Policy, items: list[Sequence[Any]]) -> Any:

@@ -25,6 +25,8 @@ from asyncrt.runtime.failures import make_invoker
 
 _SLICE = 0.001
 _CAREFREE = 0.0003
+# A piece of compiling may overrun a slice. Waking a task takes two turns, so it meets at most one.
+_TURNS_PER_PIECE = 3
 _LAG_SAMPLES = 4096
 
 
@@ -55,7 +57,7 @@ class Scheduler:
         self._giving_way = False
         self._context = Context()  # so that no callback of ours keeps a request's context alive
         self._compilations: dict[Pieces, None] = {}
-        self._compiled = False  # in this turn
+        self._resting = 0  # turns until the next piece may be compiled
         self._inbox: deque[Callable[[], None]] = deque()
         self._woken = False
 
@@ -95,10 +97,10 @@ class Scheduler:
         self._queue_turn()
 
     def compile(self, compilation: Pieces) -> None:
-        """Carry `compilation` on, a piece in each turn."""
+        """Carry `compilation` on, a piece at a time."""
         self._compilations[compilation] = None
         self._queue_turn()
-        if not self._compiled:
+        if not self._resting:
             self._compile_piece()
 
     def post(self, callback: Callable[[], None]) -> None:
@@ -132,13 +134,13 @@ class Scheduler:
         now = perf_counter()
         self.lags.append(now - self._turn_queued)
         self._turn_queued = 0.0
-        self._compiled = False
+        self._resting = max(0, self._resting - 1)
         self._carefree_until = now + _CAREFREE
         self.deadline = now + _SLICE
         if not self.queue and not self._compilations:
             return
         self._queue_turn()
-        if self._compilations:
+        if self._compilations and not self._resting:
             self._compile_piece()
         while self.queue:
             self._run(self.queue.popleft())
@@ -146,7 +148,7 @@ class Scheduler:
                 break
 
     def _compile_piece(self) -> None:
-        self._compiled = True
+        self._resting = _TURNS_PER_PIECE
         compilation = next(iter(self._compilations))
         if not compilation.advance():
             del self._compilations[compilation]

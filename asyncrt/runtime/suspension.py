@@ -160,11 +160,12 @@ class Suspension:
         lane = request.lane
         # The batch outlives this request, so its control is the lane, which can only detach.
         run_batch = functools.partial(run, cast(Control, lane))
-        entry = lane.batcher(key, self.step.label, run_batch, max_size, timeout).add(item, size)
-        waiting = _InBatch(entry)
+        batcher = lane.batcher(key, self.step.label, run_batch, max_size, timeout)
+        result: AsyncValue[Any] = AsyncValue()
+        waiting = _InBatch(batcher.add(item, size, result))
         request.pending[waiting] = None
-        entry.result.and_then(lambda _: request.settle(waiting))
-        return entry.result
+        result.and_then(lambda _: request.settle(waiting))
+        return result
 
     def absorb(self, error: BaseException) -> None:
         if id(error) in self._failures:

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from asyncrt.compiler.plan import Step
-from asyncrt.runtime.failures import Failure, caught
+from asyncrt.runtime.failures import caught
 from asyncrt.runtime.policy import call_guarded
 
 if TYPE_CHECKING:
@@ -59,14 +59,10 @@ class TaskRun:
             box = [caught(error)]
             box[0].blame(step)
         self._arguments.clear()
-        frame, request = self._frame, self._request
+        frame = self._frame
         if frame is not None:
             self._task = self._frame = None
-            if frame.waits is not None and type(box[0]) is not Failure and request.may_run():
-                del request.pending[self]
-                frame.run_segment(frame.plan.wiring.arrivals[step], box)  # type: ignore[union-attr]
-            else:
-                request.settle(self, (frame.task_ended, self, box))
+            frame.carry_on(self, box)
         del frame, box
 
     def abandon(self, spare_effects: bool) -> bool:
