@@ -2,8 +2,8 @@
 
 The unit is what one Python function runs: a flat function, such as a loop's body, or a block. Its
 *key* is the layouts of the tensors that it is given. A key without a version runs the general code.
-Once a key is hot, one such run is watched, and a `Variant` is made and compiled, a piece in each
-turn of the loop. Nothing is linked again, and no kernel with an effect is touched.
+Once a key is hot, one such run is watched, and a `Variant` is made and compiled, a piece at a
+time. Nothing is linked again, and no kernel with an effect is touched.
 """
 
 import functools

@@ -9,6 +9,7 @@ from asyncrt.compiler.plan import Step
 from asyncrt.runtime.batching import Entry
 from asyncrt.runtime.failures import Failure
 from asyncrt.runtime.policy import batcher_for
+from asyncrt.runtime.segments import carry_on
 
 if TYPE_CHECKING:
     from asyncrt.runtime.frame import Frame
@@ -38,7 +39,7 @@ class BatchRun:
         frame = self._frame
         self.abandon(False)
         if frame is not None:
-            frame.carry_on(self, box)
+            carry_on(frame, self, box)
 
     def abandon(self, spare_effects: bool) -> bool:
         self._frame = None

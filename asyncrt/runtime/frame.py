@@ -12,8 +12,7 @@ only here.
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -27,6 +26,7 @@ from asyncrt.runtime.late import UNUSUAL, Late
 from asyncrt.runtime.launch import launch
 from asyncrt.runtime.loops import Looping
 from asyncrt.runtime.request import AwaitedRequest, Request, Sink
+from asyncrt.runtime.segments import unwire
 from asyncrt.runtime.suspension import Suspension
 from asyncrt.runtime.task_run import TaskRun
 from asyncrt.runtime.thread_run import Ahead, Timing
@@ -184,7 +184,7 @@ class Frame:
     def unpack(self, steps: Sequence[Step]) -> None:
         """Interpret the steps of a block. Any of them may now turn out late."""
         work = self.request.work
-        self._unwire()
+        unwire(self)
         if not self.irregular:
             self.irregular = True
             for entries in reversed(self.parked.values()):
@@ -195,53 +195,9 @@ class Frame:
         work.append((self.walk, iter(steps), None))
 
     def spawn(self, step: Step, arguments: list[Any]) -> None:
+        """Launch a step from a compiled segment."""
         if not self.request.stopped:
             (BatchRun if step.only_batched else TaskRun)(self, step, arguments)
-
-    def run_segment(self, segment: Callable[..., None], *arguments: Any) -> None:
-        """Run a segment from outside the request's work, once the scheduler has allowed it."""
-        request = self.request
-        scheduler = request.scheduler
-        scheduler.busy = request.scheduled = True
-        try:
-            failure = request.context.run(
-                scheduler.invoke, (segment, (scheduler, self, *arguments))
-            )
-        finally:
-            scheduler.busy = request.scheduled = False
-        if failure is not None:
-            request.work.append((hand_over, self, failure))
-        if request.work:
-            scheduler.submit(request)
-        elif not request.pending:
-            request.end_if_idle()
-
-    def carry_on(self, run: TaskRun | BatchRun, box: list[Any]) -> None:
-        """Settle `run` with the outcome in `box`, and empty that."""
-        request = self.request
-        if self.waits is not None and type(box[0]) is not Failure and request.may_run():
-            del request.pending[run]
-            self.run_segment(self.plan.wiring.arrivals[run.step], box)  # type: ignore[union-attr]
-        else:
-            request.settle(run, (self._run_ended, run, box))
-
-    def _run_ended(self, run: TaskRun | BatchRun, box: list[Any]) -> None:
-        if self.waits is None or type(box[0]) is Failure:
-            self._unwire()
-            self.finish(run.step, box.pop(), (run.started, perf_counter(), ""))
-            return
-        scheduler = self.request.scheduler
-        arrival = self.plan.wiring.arrivals[run.step]  # type: ignore[union-attr]
-        failure = scheduler.invoke((arrival, (scheduler, self, box)))
-        if failure is not None:
-            hand_over(self, failure)
-
-    def _unwire(self) -> None:
-        """Interpret the segments that have not started."""
-        waits, self.waits = self.waits, None
-        if waits is not None and self.plan.wiring is not None:
-            segments = itertools.compress(self.plan.wiring.steps, waits)
-            self.request.work.append((self.walk, itertools.chain.from_iterable(segments), None))
 
     def start(self, step: Step, arguments: list[Any]) -> None:
         """Run or launch a step whose operands are all values."""

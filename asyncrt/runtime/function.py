@@ -19,6 +19,7 @@ from asyncrt.runtime.lane import enter
 from asyncrt.runtime.late import Late
 from asyncrt.runtime.observing import EVERYWHERE
 from asyncrt.runtime.request import AwaitedRequest, ExecutedRequest, Request
+from asyncrt.runtime.segments import run_segment
 from asyncrt.values.async_value import AsyncValue
 
 if TYPE_CHECKING:
@@ -133,7 +134,7 @@ class LoadedFunction:
             lane.enrol(request, True)
             frame = Frame(request, plan, request, range(count), 1)
             frame.waits = plan.wiring.waits.copy()
-            frame.run_segment(plan.wiring.entry, *arguments)
+            run_segment(frame, plan.wiring.entry, *arguments)
             del frame
             arguments.clear()
         else:

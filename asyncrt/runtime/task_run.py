@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from asyncrt.compiler.plan import Step
 from asyncrt.runtime.failures import caught
 from asyncrt.runtime.policy import call_guarded
+from asyncrt.runtime.segments import carry_on
 
 if TYPE_CHECKING:
     from asyncrt.runtime.frame import Frame
@@ -62,7 +63,7 @@ class TaskRun:
         frame = self._frame
         if frame is not None:
             self._task = self._frame = None
-            frame.carry_on(self, box)
+            carry_on(frame, self, box)
         del frame, box
 
     def abandon(self, spare_effects: bool) -> bool:
