@@ -1,6 +1,7 @@
 """Fixtures for all tests: the two tiers, the two event loops and the reference data."""
 
 import asyncio
+import gc
 from pathlib import Path
 
 import pytest
@@ -42,3 +43,8 @@ def run(request):
     """Runs a coroutine to its end, on each kind of loop."""
     with asyncio.Runner(loop_factory=request.param) as runner:
         yield runner.run
+
+
+def pytest_collection_finish():
+    """Many tests run the collector, and would each go through the thousands of test items."""
+    gc.freeze()

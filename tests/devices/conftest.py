@@ -125,12 +125,5 @@ def start(coroutine):
     return asyncio.ensure_future(asyncio.wait_for(coroutine, PATIENCE))
 
 
-async def until(condition):
-    """Wait for a state that another thread or process reaches without telling anyone."""
-    async with asyncio.timeout(PATIENCE):
-        while not condition():
-            await asyncio.sleep(0.005)
-
-
 def origins(error):
     return [note.split("'")[1] for note in error.__notes__]

@@ -14,8 +14,9 @@ import pytest
 import asyncrt
 from tests.conftest import ROOT
 from tests.devices import remote
-from tests.devices.conftest import connect, new_cluster, on, origins, start, until
+from tests.devices.conftest import connect, new_cluster, on, origins, start
 from tests.devices.remote import Tracked, add, hold, join, make, unpack
+from tests.runtime.support import until
 
 
 @pytest.fixture

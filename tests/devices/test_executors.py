@@ -17,7 +17,7 @@ import asyncrt
 from tests.devices import remote
 from tests.devices.conftest import new_pool, on, origins, start
 from tests.devices.remote import add, hold
-from tests.runtime.support import turns
+from tests.runtime.support import turns, until
 
 
 async def test_a_run_of_dependent_kernels_is_one_submission(pool, monkeypatch, tier):
@@ -116,8 +116,7 @@ async def test_operands_results_and_errors_are_freed_without_the_collector(pool)
         references = [weakref.ref(operand), weakref.ref(await function(operand))]
         del operand
         references.append(weakref.ref(await failing()))
-        await turns()
-        assert [reference() for reference in references] == [None, None, None]
+        await until(lambda: [reference() for reference in references] == [None, None, None])
     finally:
         gc.enable()
 

@@ -7,7 +7,8 @@ import pytest
 
 import asyncrt
 from tests.devices import remote
-from tests.devices.conftest import on, start, until
+from tests.devices.conftest import on, start
+from tests.runtime.support import until
 
 OPTIONS = [{}, {}, {}, {"timeout": remote.PATIENCE}, {"max_concurrency": 2}]
 

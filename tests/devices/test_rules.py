@@ -9,9 +9,9 @@ import pytest
 
 import asyncrt
 from tests.devices import remote
-from tests.devices.conftest import on, origins, start, until
+from tests.devices.conftest import on, origins, start
 from tests.devices.remote import Boom, add, fail, hold
-from tests.runtime.support import logged_errors
+from tests.runtime.support import logged_errors, until
 
 
 @asyncrt.kernel(cost=1)

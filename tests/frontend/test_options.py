@@ -19,6 +19,7 @@ from tests.runtime.support import (
     no_cyclic_garbage,
     op,
     turns,
+    until,
     wait,
 )
 
@@ -221,10 +222,7 @@ async def test_failed_requests_are_freed_without_the_collector(failing, wrap):
     await call()
     with no_cyclic_garbage():
         await asyncio.wait([asyncio.create_task(call()) for _ in range(6)])
-        for _ in range(2000):  # A worker lets go just after it has reported.
-            if alive:
-                await asyncio.sleep(0)
-        assert not alive
+        await until(lambda: not alive)  # A worker lets go just after it has reported.
 
 
 async def test_a_kernel_that_makes_an_error_of_its_cancellation_is_not_retried(stage, caplog):

@@ -124,6 +124,13 @@ async def turns(count=10):
         await asyncio.sleep(0)
 
 
+async def until(condition):
+    """Wait for a state that another thread or process reaches without telling anyone."""
+    async with asyncio.timeout(PATIENCE):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
 async def outcomes(execution):
     async with asyncio.timeout(PATIENCE):
         return await asyncio.gather(*execution, return_exceptions=True)

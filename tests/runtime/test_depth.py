@@ -9,14 +9,16 @@ from asyncrt import AsyncValue, Cancelled, KernelError
 from tests.runtime.support import Boom, func, load, op, outcomes
 
 
-@functools.cache
-def long_chain(tier):
+@pytest.fixture(scope="module")
+def long_chains():
+    """Links the chain once for each tier."""
     lines = [f"%v{i + 1} = tfrt.add.i32 %v{i}, %step" for i in range(100_000)]
-    return load(func("v0 step", "v100000", *lines), compile=tier)
+    program = asyncrt.parse(func("v0 step", "v100000", *lines))
+    return functools.cache(lambda tier: asyncrt.Runtime(compile=tier).load(program)["main"])
 
 
-async def test_a_chain_of_100_000_kernels_runs_fails_and_cancels(tier):
-    function = long_chain(tier)
+async def test_a_chain_of_100_000_kernels_runs_fails_and_cancels(tier, long_chains):
+    function = long_chains(tier)
     assert await function(1, 2) == 200_001
     late = AsyncValue()
     execution = function.execute(late, 1)

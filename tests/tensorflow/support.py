@@ -74,6 +74,7 @@ def attribute(value):
 
 def node(name, op, *inputs, **attributes):
     attr = {key: attribute(value) for key, value in attributes.items()}
+    attr = {key: GRAPH_SCHEMA.new("AttrValue", **fields) for key, fields in attr.items()}
     return GRAPH_SCHEMA.new("NodeDef", name=name, op=op, input=inputs, attr=attr)
 
 
