@@ -13,6 +13,7 @@ from asyncrt.compiler.specialiser import Specialiser
 from asyncrt.compiler.variant import Variant, specialises
 from asyncrt.compiler.wiring import Segment
 from asyncrt.compiler.writer import Writer
+from asyncrt.ir.types import SCALAR_TYPES
 from asyncrt.registry import Compute
 
 
@@ -154,12 +155,12 @@ class _Part:
         if self._inputs or self.stored:
             writer.write("registers = frame.registers")
         for register in sorted(self._inputs):
-            alone = reads[register] == readers[register]
-            read = (
-                f"registers.pop({register})"
-                if alone
-                else f"frame.take({register}, {reads[register]})"
-            )
+            if reads[register] == readers[register]:
+                read = f"registers.pop({register})"
+            elif self._plan.function.register_types[register] in SCALAR_TYPES:
+                read = f"registers[{register}]"  # Too small to count its readers for.
+            else:
+                read = f"frame.take({register}, {reads[register]})"
             writer.write(f"{writer.local(register)} = {read}")
         writer.write_steps()
         for register in self.stored:

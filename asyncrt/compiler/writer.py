@@ -27,12 +27,21 @@ from asyncrt.values.chain import CHAIN
 LISTING = "__listing__"  # the global of a generated function that holds its Listing
 ON_SURPRISE = "surprised"  # the global that a variant calls with a register that fails its check
 _DUMP_VARIABLE = "ASYNCRT_DUMP_CODE"
+_MAX_TERM_STEPS = 32  # keeps Python's own parser shallow
 _serial = itertools.count()
 
 
 class Line(NamedTuple):
     step: int  # its index
     repeatable: bool  # nothing has happened yet if this line raises, so the step may run again
+
+
+class _Term(NamedTuple):
+    """Consecutive modular steps as one expression, held back so that its reader can absorb it."""
+
+    register: int
+    expression: str
+    first: int  # the index of its first step, from which all of it can run again
 
 
 class Listing(NamedTuple):
@@ -78,15 +87,22 @@ class Writer:
         self._names: dict[int, str] = {}  # by the id of a bound object
         self._runners: set[str] = set()
         self._watched: dict[str, Step] = {}
+        self._terms: list[_Term] = []
         self._users: dict[int, list[Step]] = {}
         for step in steps:
             for register in step.inputs:
                 self._users.setdefault(register, []).append(step)
 
     def write(self, text: str, line: Line | None = None) -> None:
+        self._write_terms()
         self._source.append(f"    {text}")
         if line is not None:
             self._listing.lines[len(self._source) + 1] = line
+
+    def _write_terms(self) -> None:
+        terms, self._terms = self._terms, []
+        for term in terms:
+            self.write(f"{self.local(term.register)} = {term.expression}", Line(term.first, True))
 
     def bind(self, prefix: str, value: object) -> str:
         name = self._names.setdefault(id(value), f"{prefix}{len(self._names)}")
@@ -168,19 +184,31 @@ class Writer:
 
     def _write_template(self, index: int, step: Step, template: Template) -> None:
         (register,) = step.values
-        target = self.local(register)
         helpers = {key: self.bind("helper", value) for key, value in template.helpers.items()}
-        expression = template.expression.format(*map(self.value, step.arguments), **helpers)
-        self.write(f"{target} = {expression}", Line(index, True))
-        if template.wrap is None:
-            return
+        absorbed: dict[int, str] = {}
+        first = index
+        while self._terms and self._terms[-1].register in step.arguments:
+            term = self._terms.pop()
+            absorbed[term.register], first = f"({term.expression})", term.first
+        operands = [absorbed.get(operand) or self.value(operand) for operand in step.arguments]
+        expression = template.expression.format(*operands, **helpers)
+        if any(term.register in step.arguments for term in self._terms):
+            self._write_terms()  # It reads a term out of turn, so that one needs its local.
         users = self._users.get(register, [])
-        if template.modular and register not in self._kept and _wrap_later(users, template):
+        raw = template.modular and register not in self._kept and _wrap_later(users, template)
+        if raw and template.wrap is not None:
             self._listing.unwrapped[register] = template.wrap
+            read_once = [user.op.operands.count(register) for user in users] == [1]
+            if read_once and register in users[0].arguments and index - first < _MAX_TERM_STEPS:
+                self._terms.append(_Term(register, expression, first))
+                return
+        target = self.local(register)
+        self.write(f"{target} = {expression}", Line(first, True))
+        if raw or template.wrap is None:
             return
         low = -template.safe if template.signed else 0
         wrap = f"{target} = {self.bind('wrap', template.wrap)}({target})"
-        self.write(f"if {target} > {template.safe} or {target} < {low}: {wrap}", Line(index, True))
+        self.write(f"if {target} > {template.safe} or {target} < {low}: {wrap}", Line(first, True))
 
     def _write_call(self, index: int, step: Step, compute: Compute) -> None:
         compute, work = self._variant.rebound.get(step, (compute, None))

@@ -82,7 +82,8 @@ def _restore(
     inside = {*listing.given, *(register for step in steps for register in step.op.results)}
     left = Counter(register for step in steps[first_left:] for register in step.inputs)
     for register in left.keys() - inside:  # The code took these for all its steps at once.
-        outside = frame.unread[register] if register in frame.registers else 0
+        held = register in frame.registers
+        outside = frame.unread.get(register, plan.readers[register]) if held else 0
         frame.unread[register] = outside + left[register]
         frame.registers[register] = values[register]
     made = [r for step in steps[:index] if not runs_in_task(step) for r in step.op.results]

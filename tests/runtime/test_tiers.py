@@ -195,6 +195,14 @@ def test_both_tiers_give_what_plain_python_gives(
             runner.run(check(generator.text, model, arguments, tier, patience))
 
 
+async def test_a_bad_operand_inside_a_run_of_additions_fails_only_its_own(tier):
+    asyncrt.kernel(name="t.none", cost=1)(lambda *, tag: None)
+    lines = [op("none", "none"), "%a = tfrt.add.i32 %x, %x", "%b = tfrt.add.i32 %a, %x"]
+    lines += ["%c = tfrt.add.i32 %x, %none", "%d = tfrt.add.i32 %c, %x", "%e = tfrt.add.i32 %b, %x"]
+    failed, total = await outcomes(load(func("x", "d e", *lines)).execute(2**30))
+    assert "<string>:5:" in failed.__notes__[0] and total == 0
+
+
 async def test_a_hot_function_is_compiled_by_its_50th_call(monkeypatch, capsys):
     monkeypatch.setenv("ASYNCRT_DUMP_CODE", "1")
     function = load(func("x", "y", "%y = tfrt.add.i32 %x, %x"), compile="auto")
