@@ -17,6 +17,7 @@ from asyncrt.compiler.overrun import OverrunWatch
 from asyncrt.compiler.placement import device_of, integer_attribute, place
 from asyncrt.compiler.plan import Placement, Plan, Step
 from asyncrt.compiler.shipping import find_remote_values, plan_shipping, refusal
+from asyncrt.ir.collector import collector_paused
 from asyncrt.registry import (
     Branch,
     Compute,
@@ -65,7 +66,7 @@ class Linker:
 
     def link(self, function: ir.Function) -> Plan:
         """Return the plan of a function or region of the program. Raises `ProgramError`."""
-        with self._lock:
+        with self._lock, collector_paused():
             known = len(self._plans)
             try:
                 plan = self.plan_for(function)

@@ -1,10 +1,8 @@
 """BEF to a `Program`."""
 
-import contextlib
 import dataclasses
-import gc
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from asyncrt.formats.bef import declarations
@@ -16,28 +14,17 @@ from asyncrt.formats.bef.modules import read_modules
 from asyncrt.formats.bef.sections import Numbers, Section, Strings, split_sections
 from asyncrt.formats.bef.slots import SlotReader
 from asyncrt.ir import Function, Program
+from asyncrt.ir.collector import collector_paused
 from asyncrt.values.errors import ProgramError
 
 
 def read_bef(data: bytes, file: str | None = None) -> Program:
     """Decode `data`, which the program's dense values go on sharing."""
     try:
-        with _collector_paused():
+        with collector_paused():
             return _Reader(split_sections(data, file)).read(file)
     except RecursionError:  # The limit on nesting has been raised past what the stack holds.
         raise ProgramError("this nests deeper than Python's stack allows", file) from None
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A program has no cycles, and searching it for them as it grows takes a third of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class _Entry(NamedTuple):

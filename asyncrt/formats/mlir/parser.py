@@ -21,6 +21,7 @@ from asyncrt.formats.mlir.types import (
     parse_function_type,
     parse_type,
 )
+from asyncrt.ir.collector import collector_paused
 from asyncrt.ir.verifier import verify
 
 _FUNCTIONS = ("func.func", "builtin.func", "func")
@@ -35,7 +36,8 @@ def parse(text: str, file: str = "<string>") -> ir.Program:
     """Parse and verify MLIR text. `file` names it in locations and errors."""
     scanner = Scanner(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), file)
     try:
-        program = _FileParser(scanner).parse()
+        with collector_paused():
+            program = _FileParser(scanner).parse()
         verify(program)
     except RecursionError:
         raise scanner.error("this nests deeper than Python's stack allows") from None
