@@ -22,11 +22,8 @@ async def side_by_side(jobs: Sequence[Job], rounds: int = 31, seconds: float = 0
     """Return the seconds per call of each job: the median over rounds in which they take turns."""
     counts = []
     for job in jobs:
-        calls, until = 0, perf_counter() + 10 * seconds
-        while calls < 3 or perf_counter() < until:
-            await job()
-            calls += 1
-        counts.append(max(1, calls // 10))
+        await _calls_in(job, 20 * seconds, at_least=2)  # Warm up, so that the count is a warm one.
+        counts.append(await _calls_in(job, seconds, at_least=1))
     samples: list[list[float]] = [[] for _ in jobs]
     gc.collect()
     for _ in range(rounds):
@@ -36,6 +33,14 @@ async def side_by_side(jobs: Sequence[Job], rounds: int = 31, seconds: float = 0
                 await job()
             times.append((perf_counter() - started) / count)
     return [statistics.median(times) for times in samples]
+
+
+async def _calls_in(job: Job, seconds: float, at_least: int) -> int:
+    calls, until = 0, perf_counter() + seconds
+    while calls < at_least or perf_counter() < until:
+        await job()
+        calls += 1
+    return calls
 
 
 async def heartbeat_p99(beats: int = 1500) -> float:
