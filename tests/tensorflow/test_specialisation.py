@@ -11,6 +11,7 @@ import pytest
 import asyncrt
 from asyncrt.compiler import specialiser
 from asyncrt.compiler.variant import Variant
+from asyncrt.runtime import scheduler
 from tests.conftest import needs_shared
 from tests.fallback.programs import expand, floats
 from tests.tensorflow.test_recorded import CASES, FIXTURES, arrays
@@ -28,6 +29,8 @@ def variants(monkeypatch):
         return made[-1]
 
     monkeypatch.setattr(specialiser, "HOT_CALLS", 2)
+    # Only a run that ends within its slice is specialised, and a busy machine must not decide that.
+    monkeypatch.setattr(scheduler, "_SLICE", 60.0)
     monkeypatch.setattr(specialiser, "Variant", make)
     return made
 
@@ -36,8 +39,8 @@ class Pair:
     """One program, interpreted and compiled."""
 
     def __init__(self, source, **options):
-        modes = ("never", "always")
-        self.programs = [asyncrt.Runtime(compile=mode).load(source, **options) for mode in modes]
+        runtimes = [asyncrt.Runtime(compile=m, cost_threshold=10**9) for m in ("never", "always")]
+        self.programs = [runtime.load(source, **options) for runtime in runtimes]
 
     async def call(self, name, /, *args, **kwargs):
         """Return the compiled side's outcome, having checked that the other is the same."""
@@ -86,8 +89,7 @@ async def test_a_shared_model_gives_the_same_bits(file, variants):
     for _ in range(ROUNDS):
         for call in range(case["calls"]):
             await pair.call(case["signature"] or "main", **arrays(folder / f"call{call}.in.npz"))
-    # One only adds to a variable, and the other's ops are too large to run in compiled code.
-    assert variants or folder.name in ("counter_v1", "basic_pitch")
+    assert variants or folder.name == "counter_v1"  # It only adds to a variable.
 
 
 @pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
