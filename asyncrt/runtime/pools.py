@@ -40,10 +40,6 @@ class Pool:
     def queued(self) -> int:
         return max(0, -self._spare)
 
-    @property
-    def size(self) -> int:
-        return len(self._threads)
-
     def submit(self, job: Job) -> None:
         if not self._limit:
             job.run()()
