@@ -51,14 +51,18 @@ async def test_a_call_is_strict_but_its_results_are_separate(stage):
     assert await t == 2
 
 
-async def test_a_loop_runs_ahead_of_a_late_value(stage):
+def loop_of_a_slow_and_a_quick_value():
     body = (
         op("slow", "wait", "s"),
         op("quick", "inline", "q"),
         "tfrt.return %slow, %quick : i32, i32",
     )
     loop = "%a, %b = tfrt.repeat.i32 %n, %s, %q : i32, i32 {", *body, "}"
-    a, b = load(func("n s q", "a b", *loop)).execute(50, 0, 0)
+    return load(func("n s q", "a b", *loop))
+
+
+async def test_a_loop_runs_ahead_of_a_late_value(stage):
+    a, b = loop_of_a_slow_and_a_quick_value().execute(50, 0, 0)
     assert await b == 50
     assert not a.done()
     stage.release("slow")
@@ -66,13 +70,7 @@ async def test_a_loop_runs_ahead_of_a_late_value(stage):
 
 
 async def test_a_loop_does_not_run_ahead_without_bound(stage):
-    body = (
-        op("slow", "wait", "s"),
-        op("quick", "inline", "q"),
-        "tfrt.return %slow, %quick : i32, i32",
-    )
-    loop = "%a, %b = tfrt.repeat.i32 %n, %s, %q : i32, i32 {", *body, "}"
-    execution = load(func("n s q", "a b", *loop)).execute(3000, 0, 0)
+    execution = loop_of_a_slow_and_a_quick_value().execute(3000, 0, 0)
     while stage.ran.count("quick") < 1024:
         await turns()
     await turns()
