@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Generator, Sequence
+from types import TracebackType
 from typing import Any
 
 from asyncrt.compiler.plan import Step
@@ -29,11 +30,14 @@ class Failure:
     before anyone has received it, it logs the error, which therefore happens exactly once.
     """
 
-    __slots__ = ("error", "received")
+    __slots__ = ("error", "received", "traceback")
 
     def __init__(self, error: BaseException, *, received: bool = False) -> None:
         self.error = error
         self.received = received
+        # As it was when the error was caught. Whoever raises the same exception object again, on
+        # any thread, replaces the exception's own.
+        self.traceback: TracebackType | None = None
 
     def blame(self, step: Step) -> None:
         """Record that `step` raised the error. An error that has an origin keeps it."""
@@ -85,7 +89,11 @@ def make_invoker() -> Invoke:
             try:
                 box.append(function(*arguments))
             except BaseException as error:
+                # Read before any call, since a call is where another thread can take over.
+                traceback = error.__traceback__
                 box.append(caught(error))
+                box[0].traceback = traceback and traceback.tb_next
+                del traceback
             del function, arguments
 
     generator = invoker()

@@ -25,16 +25,16 @@ if TYPE_CHECKING:
 def hand_over(frame: Frame, failure: Failure) -> None:
     """Carry on in `frame`, which belongs to the outermost compiled code in the traceback."""
     raise_if_exiting(failure)
-    traceback = _compiled(failure.error.__traceback__)
+    traceback, failure.traceback = _compiled(failure.traceback), None
     while traceback is not None:
         listing: Listing = traceback.tb_frame.f_globals[LISTING]
         line = listing.lines.get(traceback.tb_lineno)
         if line is None:  # Between steps, code calls a join or a specialised version.
             traceback.tb_frame.clear()
-            traceback = _compiled(traceback.tb_next)
+            traceback = _callee(traceback)
             continue
         step = listing.steps[line.step]
-        inner = _compiled(traceback.tb_next) if step.callees else None
+        inner = _callee(traceback) if step.callees else None
         again = line.repeatable or (inner is None and isinstance(failure.error, NotInline))
         _restore(frame, listing, _take_locals(traceback.tb_frame, listing), line.step, again)
         if again:
@@ -55,6 +55,12 @@ def _compiled(traceback: TracebackType | None) -> TracebackType | None:
     if traceback is not None and LISTING in traceback.tb_frame.f_globals:
         return traceback
     return None
+
+
+def _callee(traceback: TracebackType) -> TracebackType | None:
+    """An exception that is raised again still lists older calls, after those of this one."""
+    inner = _compiled(traceback.tb_next)
+    return inner if inner is not None and inner.tb_frame.f_back is traceback.tb_frame else None
 
 
 def _take_locals(python_frame: FrameType, listing: Listing) -> dict[int, Any]:

@@ -95,9 +95,8 @@ class Looping:
         scheduler = frame.request.scheduler
         failure = scheduler.invoke((self._spin_for_a_slice, ()))
         if failure is not None:
-            traceback = failure.error.__traceback__
-            traceback.tb_frame.clear()
-            failure.error.with_traceback(traceback.tb_next)
+            failure.traceback.tb_frame.clear()
+            failure.traceback = failure.traceback.tb_next
             iteration = self._open_iteration()
             hand_over(
                 type(frame)(frame.request, body, iteration, iteration.ports, frame.depth), failure
