@@ -3,8 +3,13 @@
 One ordinary run shows the layout of every operand. A layout is *certain* if it is an input's, or
 if a regular step made it from certain ones. Any other, such as that of a variable or a list's
 element, is only likely: the code checks it before the first step that relies on it.
+
+A folded value is computed once and shared by every call, which is safe only while nobody can tell.
+A value *escapes* if it, or a view of it, may reach the caller or a kernel that we know nothing
+about. Such a reader may write into it, so each call gets its own, just as in the general code.
 """
 
+import functools
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
@@ -38,10 +43,11 @@ class Variant:
         self.rebound: dict[Step, Rebound] = {}
         self.checks: dict[Step, dict[int, Layout]] = {}  # by register, before the step
         self.folded: set[Step] = set()
-        self.values: dict[int, Any] = {}  # the results of those, for rebound steps only
+        self.values: dict[int, Any] = {}  # the results of those that rebound steps may share
         # Any other reader may take the value for its own, so it gets what the step would give.
         self.remake: dict[int, Callable[[], Any]] = {}
-        self._constants = plan.constants
+        self._plan = plan
+        self._known = ChainMap({}, plan.constants)  # every value that is the same on each call
         self._certain = set(inputs)
         self._unknown = set(unstable)
 
@@ -50,7 +56,7 @@ class Variant:
         if not self._unknown.isdisjoint(step.arguments):
             self._unknown.update(step.values)
             return
-        known = ChainMap(self.values, self._constants)
+        known = self._known
         constants = {i: known[r] for i, r in enumerate(step.arguments) if r in known}
         try:
             binding = self._rebind(step, constants, seen)
@@ -71,18 +77,34 @@ class Variant:
             self._certain.update(step.values)
 
     def _fold(self, step: Step, values: tuple[Any, ...]) -> None:
+        for register, value in zip(step.values, values, strict=True):
+            self._known[register] = value
+            value.setflags(write=False)
+        if not step.compute.fresh and not self._escaping.isdisjoint(step.values):
+            return  # Its results may be views, so it must run on this call's own operands.
         self.folded.add(step)
         for register, value in zip(step.values, values, strict=True):
             self.remake[register] = _maker(value, step.compute.fresh)
-            self.values[register] = value
-            value.setflags(write=False)
+            if register not in self._escaping:
+                self.values[register] = value
+
+    @functools.cached_property
+    def _escaping(self) -> set[int]:
+        registers = set(self._plan.returned)
+        for step in reversed(self._plan.steps):
+            passes_on = not specialises(step) or not (
+                step.compute.fresh or registers.isdisjoint(step.values)
+            )
+            if passes_on:
+                registers.update(step.arguments)
+        return registers
 
     def _rebind(self, step: Step, constants: dict[int, Any], seen: Seen) -> Compute | Constant:
         if len(constants) < len(step.arguments) or seen.work > _MAX_FOLDED_WORK:
             assert step.compute.specialise is not None
             return step.compute.specialise(constants, seen.layouts)
         operands = [
-            self.remake[register]() if register in self.remake else self._constants[register]
+            self.remake[register]() if register in self.remake else self._known[register]
             for register in step.arguments
         ]
         result = step.body(*operands)

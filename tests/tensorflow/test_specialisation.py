@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import json
 import weakref
 
@@ -61,9 +62,12 @@ def describe(value):
     if isinstance(value, Exception):
         return str(value), value.__notes__
     if isinstance(value, dict | tuple):
-        return [describe(item) for item in (value.values() if type(value) is dict else value)]
+        items = list(value.values() if type(value) is dict else value)
+        pairs = itertools.combinations([item.numpy() for item in items], 2)
+        return [*map(describe, items)], [*itertools.starmap(np.shares_memory, pairs)]
     array = value.numpy()
-    return array.dtype, array.shape, array.tolist() if array.dtype.hasobject else array.tobytes()
+    elements = array.tolist() if array.dtype.hasobject else array.tobytes()
+    return array.dtype, array.shape, array.flags.writeable, elements
 
 
 async def compiled(function):
@@ -131,6 +135,50 @@ async def test_a_caller_may_write_into_a_result_that_was_folded(variants):
         shape, *_ = await pair.call("f", floats(1, 2), 0)
         shape.numpy()[0] = 99
     assert variants
+
+
+VIEWS = """
+func.func @f(%x: !t, %sizes: !t) -> (!t, !t, !t, !t, !t, !t) {
+  %one = fb.const_dense_tensor dense<1> : tensor<i32>
+  %shape = "tf.Shape"(%x) : 1
+  %ones = "tf.Fill"(%shape, %one) : 1
+  %column = "tf.ExpandDims"(%ones, %one) : 1
+  %again = "tf.Squeeze"(%column) : 1
+  %zeros = "tf.ZerosLike"(%x) : 1
+  %reshaped = "tf.Reshape"(%zeros, %sizes) : 1
+  %same = "tf.Reshape"(%x, %shape) : 1
+  %constant = "tf.Reshape"(%one, %shape) : 1
+  tfrt.return %ones, %column, %again, %reshaped, %same, %constant : !t, !t, !t, !t, !t, !t
+}
+"""
+
+
+async def test_views_of_folded_values_stay_views_and_belong_to_one_call(variants):
+    pair = pair_of(VIEWS)
+    x, earlier = floats(7), []
+    for _ in range(2 * ROUNDS):
+        *own, same, constant = [tensor.numpy() for tensor in await pair.call("f", x, [1, 1])]
+        assert np.shares_memory(same, x) and not constant.flags.writeable
+        assert not any(itertools.starmap(np.shares_memory, itertools.product(own, earlier)))
+        own[0][...] = own[3][...] = 5
+        assert [array.item() for array in own] == [5] * 4
+        earlier += own
+    assert {step.label for step in variants[0].folded} == {"tf.Shape", "tf.Fill", "tf.ZerosLike"}
+
+
+async def test_a_view_that_never_leaves_the_function_is_still_folded(variants):
+    pair = pair_of("""
+    func.func @f(%x: !t) -> !t {
+      %axis = fb.const_dense_tensor dense<0> : tensor<i32>
+      %ones = "tf.OnesLike"(%x) : 1
+      %row = "tf.ExpandDims"(%ones, %axis) : 1
+      %sum = "tf.AddV2"(%row, %x) {T = f32} : 1
+      tfrt.return %sum : !t
+    }
+    """)
+    for _ in range(ROUNDS):
+        await pair.call("f", floats(1, 2))
+    assert {step.label for step in variants[0].folded} == {"tf.OnesLike", "tf.ExpandDims"}
 
 
 async def test_an_error_leaves_the_other_results_and_the_folded_values_as_they_were(variants):
