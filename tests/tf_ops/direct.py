@@ -43,7 +43,8 @@ def result_count(op, attributes):
 def run_linked(op, operands, attributes, resources, *, constants=(), owned=()):
     """Link `op` with these operand positions constant or owned, and return its list of results.
 
-    A pure op runs again specialised to these operands, and must give the same bits.
+    A pure op runs again specialised to these operands, and must give the same bits, as
+    writable as before and sharing memory with the same operands.
     """
     count = result_count(op, attributes)
     site = Site(
@@ -67,6 +68,10 @@ def run_linked(op, operands, attributes, resources, *, constants=(), owned=()):
         special = binding.context.copy().run(binding.specialise, site.constants, layouts)
         again = special.values if isinstance(special, Constant) else _call(special, spare, count)
         _assert_identical(again, results)
+        if not isinstance(special, Constant) and not owned:
+            assert _access(again, operands) == _access(results, operands)
+            repeated = _call(special, spare, count)
+            assert _access(again, repeated) == _access(results, _call(binding, operands, count))
     return results
 
 
@@ -74,6 +79,14 @@ def _call(binding, operands, count):
     results = binding.context.copy().run(binding.body, *operands)
     assert binding.work(*operands) >= 0
     return [results] if count == 1 else list(results or ())
+
+
+def _access(results, others):
+    """For each result as a caller gets it: whether it is writable, and which others it overlaps."""
+    return [
+        (array.flags.writeable, [np.shares_memory(array, other) for other in others])
+        for array in map(np.asarray, results)
+    ]
 
 
 def _assert_identical(specialised, general):
