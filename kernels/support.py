@@ -1,11 +1,13 @@
 """What several of TFRT's dialects share: failures, chains, checks on sites, and floats as text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from asyncrt import AsyncValue, Chain, KernelError, ProgramError
 from asyncrt.registry import Callee, Site, ir
 from asyncrt.registry.signature import compatible
+
+_NO_FUNCTIONS: Mapping[str, Callee] = {}
 
 
 def failure(message: str) -> KernelError:
@@ -17,6 +19,15 @@ def failed(error: BaseException) -> AsyncValue[Any]:
     value: AsyncValue[Any] = AsyncValue()
     value.set_exception(error)
     return value
+
+
+def detached(site: Site) -> Site:
+    """Return a site that a kernel's body may keep.
+
+    The linker's own site can link more functions, so it refers to the whole program. A body that
+    kept it would close a cycle, and a dropped program's weights would wait for the collector.
+    """
+    return site._replace(functions=(), function_named=_NO_FUNCTIONS.__getitem__, link=None)
 
 
 def value_types(types: Iterable[str]) -> list[str]:

@@ -19,6 +19,7 @@ from asyncrt.registry.syntax import OpParser, parenthesized_operands
 from asyncrt_kernels.support import (
     callees,
     check_types,
+    detached,
     failure,
     value_types,
     with_chains,
@@ -128,6 +129,7 @@ def make_composite_op(site: Site) -> Constant:
 def execute_crt_op(site: Site) -> Suspend:
     """Run an op that `make_composite_op` gave."""
     result_count = len(value_types(site.result_types))
+    site = detached(site)
 
     def run(control: Control, *operands: Any) -> list[Any]:
         function: Callee

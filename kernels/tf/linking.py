@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from asyncrt.registry import Callee, Compute, Constant, Layout, Site, dtypes, ir, no_work
+from asyncrt.registry import Compute, Constant, Layout, Site, dtypes, ir, no_work
 from asyncrt.registry.tensors import convert
 from asyncrt.registry.tf_ops import Argument, Body, TfOp
+from asyncrt_kernels.support import detached
 from asyncrt_kernels.tf.precision import unwidened
 from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor, dtype_of, is_small
 
@@ -17,7 +18,6 @@ from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor, dtype_of, is_smal
 QUIET = Context()
 QUIET.run(np.seterr, all="ignore")
 
-_NO_FUNCTIONS: Mapping[str, Callee] = {}
 _KINDS = {
     bool: "a bool",
     int: "an integer",
@@ -30,6 +30,7 @@ _KINDS = {
 
 def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Constant:
     """Bind `op`, whose attributes are plain values. Raises `ValueError` to refuse them."""
+    site = detached(site)  # Binders keep it, to bind again once they know dtypes or shapes.
     _check_attributes(op, attributes)
     attributes = {**op.defaults, **attributes}
     _check_count("operands", op.inputs, _count_tensors(site.operand_types), attributes)
@@ -41,10 +42,6 @@ def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Co
         if isinstance(bound, Constant):
             return bound
         body = _guard_dtypes(bound, _operand_dtypes(op, attributes), site)
-    # A pure op uses none of these, and through them its plan would refer to itself.
-    bare = site._replace(
-        functions=(), resources={}, function_named=_NO_FUNCTIONS.__getitem__, link=None
-    )
     return Compute(
         body,
         work=op.work or no_work,
@@ -54,7 +51,7 @@ def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Co
         fresh=op.fresh,
         effect=op.state in ("writes", "effect"),
         label=f"tf.{op.name}",
-        specialise=functools.partial(_specialise, op, bare, attributes) if op.pure else None,
+        specialise=functools.partial(_specialise, op, site, attributes) if op.pure else None,
     )
 
 

@@ -66,6 +66,7 @@ def parallel_for(site: Site) -> Suspend:
         check_types("the body's results", body.result_types, [ir.CHAIN_TYPE])
     elif site.link is not None:
         body, added = completing(site, body), (Chain(),)
+    result_count = len(site.result_types)
 
     def run(control: Control, start: int, end: int, block_size: int, *rest: Any) -> Suspension:
         if block_size <= 0 and start < end:
@@ -83,6 +84,6 @@ def parallel_for(site: Site) -> Suspend:
             yield block
             if block.exception() is not None:
                 outcome = block
-        return [outcome] * len(site.result_types)
+        return [outcome] * result_count
 
     return Suspend(run)

@@ -19,6 +19,7 @@ import numpy as np
 from asyncrt import KernelError, ProgramError
 from asyncrt.registry import Compute, Constant, Site, dtypes, ir, needs_extra
 from asyncrt.registry.tf_ops import Body, TfOp
+from asyncrt_kernels.support import detached
 from asyncrt_kernels.tf.linking import link_op
 from asyncrt_kernels.tf.state import Variable
 from asyncrt_kernels.tf.support import DType, Tensor, boxed, dtype_of
@@ -47,6 +48,7 @@ def link_with_fallback(
     name: str, op: TfOp | None, site: Site, attributes: Mapping[str, Any]
 ) -> Compute | Constant:
     """Bind the table's `op` where there is one and it can serve, and else TensorFlow's kernel."""
+    site = detached(site)
     if op is None:
         return _link_eager(name, site, attributes)
     try:

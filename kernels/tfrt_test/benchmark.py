@@ -14,7 +14,7 @@ from asyncrt.registry import (
     declare_linked,
     ir,
 )
-from asyncrt_kernels.support import callees, check_types, scientific, with_chains
+from asyncrt_kernels.support import callees, check_types, detached, scientific, with_chains
 from asyncrt_kernels.tfrt.prints import emit
 
 _ATTRIBUTES = {
@@ -67,6 +67,7 @@ def benchmark(site: Site) -> Suspend:
     if len(region.result_types) != 1:
         raise ProgramError("the region must return exactly one value")
     options: dict[str, Any] = {key: site.attributes[key].plain() for key in _ATTRIBUTES}
+    site = detached(site)
 
     def run(control: Control, *operands: Any) -> Suspension:
         wall: list[int] = []

@@ -3,7 +3,7 @@
 from typing import Any, NoReturn
 
 from asyncrt.registry import Control, Site, Suspend, declare, declare_linked
-from asyncrt_kernels.support import failed, failure, with_chains
+from asyncrt_kernels.support import detached, failed, failure, with_chains
 
 _BAD = "something bad happened"
 
@@ -29,6 +29,7 @@ def error_tensorhandle() -> NoReturn:
 @declare_linked("tfrt_test.partial_fail", "() -> (i32, i32)")
 def partial_fail(site: Site) -> Suspend:
     """Give 1 and an error."""
+    site = detached(site)
 
     def run(control: Control, *chains: Any) -> list[Any]:
         error = failed(failure(_BAD))
@@ -55,6 +56,7 @@ async def report_error_unless_zero(value: int) -> int:
 @declare_linked("tfrt_test.cancel", "(!tfrt.chain) -> (i32, !tfrt.chain)")
 def cancel(site: Site) -> Suspend:
     """Cancel the request."""
+    site = detached(site)
 
     def run(control: Control, *chains: Any) -> list[Any]:
         control.cancel()
