@@ -17,6 +17,8 @@ from asyncrt.cli.errors import (
     CLOSED_PIPE,
     INTERRUPTED,
     STANDARD_INPUT,
+    TERMINATED,
+    Terminated,
     UsageError,
     report,
 )
@@ -47,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
+    except Terminated:
+        return TERMINATED
 
 
 def _prepare_streams() -> None:

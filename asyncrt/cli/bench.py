@@ -15,9 +15,9 @@ from asyncrt.bench.session import Session, check_target
 from asyncrt.bench.settings import ARRIVALS, DURATION, TIMEOUT, WARMUP, Settings, parse_budgets
 from asyncrt.bench.tables import Table, tables, warnings
 from asyncrt.bench.units import parse_duration
-from asyncrt.cli.bench_supervisor import INTERRUPTION, supervise
+from asyncrt.cli.bench_supervisor import STATUS_AFTER, supervise
 from asyncrt.cli.bench_targets import open_target
-from asyncrt.cli.errors import BAD_INPUT, DONE, FAILED, INTERRUPTED, UsageError, diagnose
+from asyncrt.cli.errors import BAD_INPUT, DONE, FAILED, UsageError, diagnose
 from asyncrt.cli.inputs import add_input_option
 from asyncrt.cli.outputs import writable_path
 from asyncrt.cli.programs import add_loading_options
@@ -214,8 +214,8 @@ def _report(args: argparse.Namespace, session: Session, saved: list[Document]) -
     if saved:
         _warn(comparison.differences(saved[0], document))
     sys.stdout.flush()
-    if document["stopped"] == INTERRUPTION:
-        return INTERRUPTED
+    if document["stopped"] in STATUS_AFTER:
+        return STATUS_AFTER[document["stopped"]]
     return DONE if passed(document) else FAILED
 
 

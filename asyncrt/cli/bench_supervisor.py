@@ -11,8 +11,11 @@ from time import perf_counter
 from asyncrt.bench.generator import Generator
 from asyncrt.bench.session import Session
 from asyncrt.bench.tables import describe_load
+from asyncrt.cli.errors import INTERRUPTED, TERMINATED
+from asyncrt.cli.stopping import handling
 
-INTERRUPTION = "interrupted"
+_INTERRUPTION, _TERMINATION = "interrupted", "terminated"
+STATUS_AFTER = {_INTERRUPTION: INTERRUPTED, _TERMINATION: TERMINATED}  # by why a session stopped
 _BLOCKED = "the target blocked the loop"
 _POLL = 0.25
 _PATIENCE = 5.0  # with a blocked loop, unless the timeout is longer
@@ -22,7 +25,7 @@ _BAR_WIDTH = 24
 
 @contextlib.contextmanager
 def supervise(session: Session, timeout: float, conclude: Callable[[], object]) -> Iterator[None]:
-    """Show progress and let Ctrl-C stop `session`. If its loop gets stuck, call `conclude`."""
+    """Show progress and let a signal stop `session`. If its loop gets stuck, call `conclude`."""
     over = threading.Event()
     progress = _Progress(session)
 
@@ -44,15 +47,17 @@ def supervise(session: Session, timeout: float, conclude: Callable[[], object]) 
                 return
 
     thread = threading.Thread(target=watch, name="asyncrt-bench", daemon=True)
-    previous = signal.signal(signal.SIGINT, lambda *_: session.stop(INTERRUPTION))
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
-        progress.clear()
-        signal.signal(signal.SIGINT, previous)
+    with (
+        handling(signal.SIGINT, lambda *_: session.stop(_INTERRUPTION)),
+        handling(signal.SIGTERM, lambda *_: session.stop(_TERMINATION)),
+    ):
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+            progress.clear()
 
 
 class _Progress:

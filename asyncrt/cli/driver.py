@@ -78,7 +78,7 @@ class Driver:
             except TimeoutError:
                 await self._runtime.aclose(0)
                 self.stopped, self._status = True, FAILED
-            except asyncio.CancelledError:  # by Ctrl-C or a closed pipe, which print nothing more
+            except asyncio.CancelledError:  # by a signal or a closed pipe, which print nothing more
                 announcement.withdraw()
                 raise
             announcement.make()

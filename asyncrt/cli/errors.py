@@ -7,15 +7,20 @@ from asyncrt.values.errors import ProgramError
 DONE = 0
 FAILED = 1  # a result is an error, or a budget is missed
 BAD_INPUT = 2
-# What a shell reports for a process that SIGINT or SIGPIPE ended.
+# What a shell reports for a process that SIGINT, SIGPIPE or SIGTERM ended.
 INTERRUPTED = 130
 CLOSED_PIPE = 141
+TERMINATED = 143
 
 STANDARD_INPUT = "<stdin>"  # its name as a place
 
 
 class UsageError(Exception):
     """The command line asks for something that cannot be done."""
+
+
+class Terminated(BaseException):
+    """It is to SIGTERM what `KeyboardInterrupt` is to Ctrl-C."""
 
 
 def report(error: Exception) -> None:

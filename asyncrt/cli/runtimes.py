@@ -6,13 +6,15 @@ import argparse
 import asyncio
 import contextlib
 import logging
+import os
 import sys
+import threading
 from collections.abc import AsyncIterator, Coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from asyncrt.cli.errors import INTERRUPTED, UsageError
+from asyncrt.cli.errors import INTERRUPTED, TERMINATED, UsageError
 from asyncrt.cli.programs import by_name, import_user_module
-from asyncrt.cli.stopping import Watchdog, also_on_interrupt
+from asyncrt.cli.stopping import Watchdog, also_on_interrupt, cancel_on_sigterm
 from asyncrt.runtime.runtime import Runtime
 from asyncrt.values.errors import needs_extra
 
@@ -23,14 +25,15 @@ _T = TypeVar("_T")
 
 
 def run_loop(main: Coroutine[Any, Any, _T]) -> _T:
-    """Run `main` to its end, on uvloop where it exists. Ctrl-C cancels it."""
-    watchdog = Watchdog(INTERRUPTED, "asyncrt: error: interrupted")
+    """Run `main` to its end, on uvloop where it exists. Ctrl-C and SIGTERM cancel it."""
+    interrupted = Watchdog(INTERRUPTED, "asyncrt: error: interrupted")
+    terminated = Watchdog(TERMINATED, "asyncrt: error: terminated")
 
     async def watched() -> _T:
-        with also_on_interrupt(watchdog.arm):
+        with also_on_interrupt(interrupted.arm), cancel_on_sigterm(terminated.arm):
             return await main
 
-    with watchdog, asyncio.Runner(loop_factory=_new_loop) as runner:
+    with interrupted, terminated, asyncio.Runner(loop_factory=_new_loop) as runner:
         return runner.run(watched())
 
 
@@ -117,8 +120,19 @@ def _start_worker(modules: list[str]) -> None:
 
     # A terminal sends Ctrl-C to the workers too, but stopping them is the parent's job.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, name="asyncrt-parent", daemon=True).start()
     for module in modules:
         import_user_module(module)
+
+
+def _exit_with_parent() -> None:
+    """A parent that is killed, or crashes, cannot stop its workers, so each watches for that."""
+    import multiprocessing
+
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(TERMINATED)
 
 
 @contextlib.asynccontextmanager

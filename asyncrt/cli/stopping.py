@@ -1,4 +1,4 @@
-"""Ways for a command to end early: Ctrl-C, a closed pipe, and a kernel that will not let go."""
+"""Ways for a command to end early: a signal, a closed pipe, and a kernel that will not let go."""
 
 import asyncio
 import contextlib
@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, Self, TextIO
+
+from asyncrt.cli.errors import Terminated
 
 _GRACE_SECONDS = 2.0
 
@@ -52,22 +54,56 @@ class Watchdog:
 
 
 @contextlib.contextmanager
-def also_on_interrupt(action: Callable[[], None]) -> Iterator[None]:
-    """Call `action` on Ctrl-C, ahead of the handler that is installed."""
-    installed = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(installed):
+def handling(number: int, handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    """Give a signal this handler for the block. Python lets only the main thread do so."""
+    if threading.current_thread() is not threading.main_thread():
         yield
         return
+    previous = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, previous)
+
+
+def also_on_interrupt(action: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+    """Call `action` on Ctrl-C, ahead of the handler that is installed."""
+    installed = signal.getsignal(signal.SIGINT)
+    if not callable(installed):
+        return contextlib.nullcontext()
 
     def handle(number: int, frame: FrameType | None) -> None:
         action()
         installed(number, frame)
 
-    signal.signal(signal.SIGINT, handle)
+    return handling(signal.SIGINT, handle)
+
+
+@contextlib.contextmanager
+def cancel_on_sigterm(action: Callable[[], None]) -> Iterator[None]:
+    """On SIGTERM, call `action` and cancel this task, and then raise `Terminated` in its place.
+
+    By default the signal ends the process on the spot, so nothing would stop its workers.
+    """
+    task = asyncio.current_task()
+    assert task is not None
+    received = False
+
+    def handle(*_: object) -> None:
+        nonlocal received
+        if not received:  # A second cancellation would cut the clean-up short.
+            received = True
+            action()
+            task.get_loop().call_soon_threadsafe(task.cancel)
+
     try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, installed)
+        with handling(signal.SIGTERM, handle):
+            yield
+    except asyncio.CancelledError:
+        if not received:
+            raise
+    if received:
+        raise Terminated
 
 
 @contextlib.contextmanager

@@ -159,6 +159,15 @@ def test_ctrl_c_reports_what_was_measured(spawn, target):
     assert saved()["requests"]["completed"] >= 1
 
 
+def test_sigterm_reports_what_was_measured(spawn):
+    process = spawn("bench", "mine:announces", "--duration", "600", "--json", "r.json")
+    assert process.stdout.readline() == "running\n"
+    process.terminate()
+    assert "stopped: terminated" in process.communicate(timeout=60)[0]
+    assert process.returncode == 143
+    assert saved()["requests"]["completed"] >= 1
+
+
 def test_a_closed_pipe_is_quiet_and_still_leaves_the_files(spawn):
     process = spawn("bench", "mine:quick", *BRIEF, "--json", "r.json")
     process.stdout.close()

@@ -1,4 +1,4 @@
-"""Ending early: `--timeout`, Ctrl-C, a closed pipe and the limits."""
+"""Ending early: `--timeout`, signals, a closed pipe and the limits."""
 
 import os
 import signal
@@ -61,6 +61,33 @@ def test_one_ctrl_c_ends_the_process(where, spawn):
     _, err = process.communicate(timeout=60)
     assert process.returncode == 130
     assert err in ("", "asyncrt: error: interrupted, and a kernel did not stop\n")
+
+
+@pytest.mark.parametrize("where", ["task", "inline"])
+def test_sigterm_ends_the_process_even_where_ctrl_c_is_ignored(where, spawn):
+    process = spawn(
+        *("run", stuck(where), "--kernels", KERNELS, "--function", "f"),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),  # as for a shell's `&`
+    )
+    assert process.stdout.readline() == "stuck\n"
+    process.terminate()
+    _, err = process.communicate(timeout=60)
+    assert process.returncode == 143
+    assert err in ("", "asyncrt: error: terminated, and a kernel did not stop\n")
+
+
+@pytest.mark.parametrize(
+    ("command", "number", "status"),
+    [("run", signal.SIGTERM, 143), ("bench", signal.SIGTERM, 143), ("run", signal.SIGKILL, -9)],
+)
+def test_no_worker_outlives_its_command(command, number, status, spawn):
+    options = ["--kernels", KERNELS, "--device=far=processes:1", "--function=f"]
+    process = spawn(command, stuck("device"), *options)
+    assert process.stdout.readline() == "stuck\n"
+    process.send_signal(number)
+    _, err = process.communicate(timeout=60)  # A live worker would hold the pipes open.
+    assert process.returncode == status
+    assert "Traceback" not in err
 
 
 def test_an_endless_program_ends_quietly_when_its_reader_leaves(spawn):
