@@ -1,200 +1,175 @@
-"""TensorFlow models on asyncrt, against TensorFlow's own signature call and ONNX Runtime.
+"""Models on asyncrt, against ONNX Runtime, LiteRT and TensorFlow.
 
 pip install '.[models]'
-python benchmarks/models.py [folder]
+python benchmarks/models.py
+python benchmarks/models.py --rows small batch --models mlp cnn --peers onnx litert
 
-The folder holds `models/` and `public/`, with a folder for each model: `case.json`, the recorded
-input `call0.in.npz`, and `saved_model/` or `graph.pb`. Models that are absent are left out.
+The models are built in Keras with random weights, and exported once to a cache. The `published` and
+`reference` rows need models that are not part of this repository, and leave out any that is absent.
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from time import perf_counter
-from typing import Any, NamedTuple
 
-import numpy as np
-from measuring import Job, megabytes, row, run, side_by_side
+from measuring import megabytes, row, run
+from model_zoo import catalogue, footprint
+from model_zoo.catalogue import BATCH, LARGE, SMALL, Model
+from model_zoo.engines import LITERT, ONNX_RUNTIME, TENSORFLOW, cores
+from model_zoo.timing import OURS, time_model
 
-import asyncrt
+ROWS = [
+    "small",
+    "batch",
+    "one-core",
+    "all-cores",
+    "published",
+    "reference",
+    "lag",
+    "memory",
+    "start",
+]
+PEERS = {"onnx": ONNX_RUNTIME, "litert": LITERT, "tensorflow": TENSORFLOW}
+BEST = "the best peer"
+PUBLISHED = [
+    "tensorflow/public/dtln",
+    "tensorflow/public/basic_pitch",
+    "more-models/public/facemask",
+    "more-models/public/fsrcnn",
+]
+ON_ONE_CORE = dict(zip(LARGE, [1.1, 1.1, 0.9], strict=True))
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-import tensorflow as tf
-from tensorflow.python.saved_model import load_v1_in_v2
-
-DEFAULT_FOLDER = Path(__file__).resolve().parents[2] / "shared" / "tensorflow"
-STATEFUL_KINDS = ("stateful", "training")
-MLP, CNN = "models/mlp_classifier", "models/small_cnn"
-LARGE_BATCH = 1024
-ROUNDS = 15
-
-# Each program is given the model and its input, and prints its peak memory after the first answer.
-PEAK = "print(next(l for l in open('/proc/self/status') if l.startswith('VmHWM')).split()[1])"
-FIRST_ANSWER = {
-    "tensorflow": """
-import sys, numpy, tensorflow as tf
-serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
-serve(**{name: tf.constant(x) for name, x in numpy.load(sys.argv[2]).items()})
-""",
-    "asyncrt": """
-import sys, asyncio, numpy, asyncrt
-asyncio.run(asyncrt.load(sys.argv[1])["serving_default"](**numpy.load(sys.argv[2])))
-""",
-}
+Times = dict[str, float]
 
 
-class Model(NamedTuple):
-    name: str
-    path: Path
-    case: dict[str, Any]
-    inputs: dict[str, Any]
+class Table:
+    """Each public method prints one of `ROWS`."""
 
-    @classmethod
-    def read(cls, folder: Path) -> "Model":
-        case = json.loads((folder / "case.json").read_text())
-        with np.load(folder / "call0.in.npz") as archive:
-            inputs = {k: v.astype(object) if v.dtype.kind == "S" else v for k, v in archive.items()}
-        path = folder / ("saved_model" if case["signature"] else "graph.pb")
-        return cls(folder.name, path, case, inputs)
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._options = options
+        self._peers = [PEERS[name] for name in options.peers]
 
-    def at_batch(self, size: int) -> "Model":
-        random = np.random.default_rng(0)
-        inputs = {
-            name: random.standard_normal((size, *x.shape[1:]), x.dtype)
-            for name, x in self.inputs.items()
-        }
-        return self._replace(name=f"{self.name} at batch {size:,}", inputs=inputs)
+    def _chosen(self, name: str) -> bool:
+        return not self._options.models or name in self._options.models
 
+    def _built(self, names: list[str], batch: int = 1) -> list[Model]:
+        return [catalogue.built(n, self._options.cache, batch) for n in names if self._chosen(n)]
 
-def on_asyncrt(model: Model) -> Job:
-    options = {key: model.case[key] for key in ("tags", "inputs", "outputs") if key in model.case}
-    if "fallback_ops" in model.case:
-        options["fallback"] = "tensorflow"
-    function = asyncrt.load(model.path, **options)[model.case["signature"] or "main"]
-    return lambda: function(**model.inputs)
+    def _recorded(self, folders: Iterable[Path]) -> list[Model]:
+        return [catalogue.recorded(f) for f in folders if f.is_dir() and self._chosen(f.name)]
 
+    async def _compare(
+        self, model: Model, peers: list[str], targets: Times, where: str = ""
+    ) -> Times:
+        """Print a row for each peer. The target against the best one stands in that one's row."""
+        times = await time_model(model, peers, self._options.warm_up)
+        best = min(peers, key=times.__getitem__)
+        for peer in peers:
+            target = max(targets.get(peer, 0), targets.get(BEST, 0) if peer == best else 0)
+            row(f"{model.name}{where}: {peer} / {OURS}", times[peer], times[OURS], at_least=target)
+        return times | {BEST: times[best]}
 
-def as_job(call: Callable[[], object]) -> Job:
-    async def job() -> object:
-        return call()
+    async def _compare_all(
+        self, models: list[Model], peers: list[str], each: Times, mean: Times, where: str = ""
+    ) -> None:
+        results = [await self._compare(model, peers, each, where) for model in models]
+        for peer, target in mean.items():
+            if len(results) > 1 and peer in results[0]:
+                means = [statistics.geometric_mean(r[who] for r in results) for who in (peer, OURS)]
+                measure = f"**Geometric mean of these {len(results)}**: {peer} / {OURS}"
+                row(measure, *means, at_least=target)
 
-    return job
+    async def small(self) -> None:
+        mean = {ONNX_RUNTIME: 3, BEST: 1.5, TENSORFLOW: 30}
+        await self._compare_all(self._built(SMALL), self._peers, {BEST: 1}, mean)
 
+    async def batch(self) -> None:
+        mean = {ONNX_RUNTIME: 2.5, BEST: 0}
+        await self._compare_all(self._built(SMALL, BATCH), self._peers, {}, mean)
 
-def on_tensorflow(model: Model) -> Job:
-    tensors = {name: tf.constant(x) for name, x in model.inputs.items()}
-    if model.case["signature"]:
-        try:
-            loaded = tf.saved_model.load(str(model.path), model.case.get("tags"))
-        except AttributeError:  # Under Keras 3, this loader fails on a Keras 2 optimiser.
-            loaded = load_v1_in_v2.load(str(model.path), model.case.get("tags"))
-        return as_job(lambda: loaded.signatures[model.case["signature"]](**tensors))
-    graph = tf.compat.v1.GraphDef.FromString(model.path.read_bytes())
-    whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph, name=""), [])
-    pruned = whole.prune([model.case["inputs"][name] for name in tensors], model.case["outputs"])
-    return as_job(lambda: pruned(*tensors.values()))
+    async def one_core(self) -> None:
+        models = self._built(LARGE)
+        if cores() == 1:
+            for model in models:
+                targets = {BEST: ON_ONE_CORE[model.name]}
+                await self._compare(model, self._peers, targets, " on one core")
+        elif hasattr(os, "sched_setaffinity"):
+            _repeat_on_one_core()
+        else:
+            print("this system cannot keep a process to one core", file=sys.stderr)
 
+    async def all_cores(self) -> None:
+        mean = {ONNX_RUNTIME: 1, BEST: 0.9}
+        await self._compare_all(self._built(LARGE), self._peers, {}, mean, " on all cores")
 
-def on_onnx_runtime(model: Model) -> Job:
-    import onnxruntime
+    async def published(self) -> None:
+        models = self._recorded(self._options.folder / path for path in PUBLISHED)
+        await self._compare_all(models, [TENSORFLOW], {TENSORFLOW: 1.3}, {})
 
-    with tempfile.TemporaryDirectory() as folder:
-        file = str(Path(folder) / "model.onnx")
-        command = ["-m", "tf2onnx.convert", "--saved-model", str(model.path), "--output", file]
-        subprocess.run([sys.executable, *command], check=True, capture_output=True)
-        options = onnxruntime.SessionOptions()
-        # Its idle threads would otherwise spin through the others' turns.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        session = onnxruntime.InferenceSession(file, options)
-    names = [output.name for output in session.get_outputs()]
-    return as_job(lambda: dict(zip(names, session.run(names, model.inputs), strict=True)))
+    async def reference(self) -> None:
+        models = self._recorded(sorted(self._options.folder.glob("tensorflow/models/*")))
+        stateless = [m for m in models if m.case["kind"] not in ("stateful", "training")]
+        await self._compare_all(stateless, [TENSORFLOW], {TENSORFLOW: 1}, {TENSORFLOW: 5})
 
+    async def lag(self) -> None:
+        for model in self._built(LARGE):
+            lag = await footprint.loop_lag(model, self._options.warm_up)
+            row(f"{model.name}, from its first call: p99 loop lag / 5 ms", lag, 0.005, at_most=1)
 
-async def check_equal(model: Model, jobs: list[Job]) -> None:
-    expected, *others = [await job() for job in jobs]
-    assert isinstance(expected, Mapping)
-    for answer in others:
-        assert isinstance(answer, Mapping) and answer.keys() == expected.keys()
-        for name, tensor in expected.items():
-            wanted, got = np.asarray(tensor), np.asarray(answer[name])
-            if wanted.dtype.kind == "f":
-                tolerances = model.case["rtol"], model.case["atol"]
-                np.testing.assert_allclose(got, wanted, *tolerances, err_msg=model.name)
-            else:
-                np.testing.assert_array_equal(got, wanted, err_msg=model.name)
+    async def memory(self) -> None:
+        for model in self._built(SMALL if sys.platform == "linux" else []):
+            peak = footprint.peak_when_hot(model, self._options.warm_up)
+            row(f"{model.name}, hot: peak memory / 150 MB", peak, 150e6, at_most=1, show=megabytes)
 
-
-async def measure(model: Model, *peers: Callable[[Model], Job]) -> list[float]:
-    """Return the time of TensorFlow, of asyncrt and of each peer."""
-    jobs = [make(model) for make in (on_tensorflow, on_asyncrt, *peers)]
-    await check_equal(model, jobs)
-    times = await side_by_side(jobs, ROUNDS)
-    if model.name != "dtln":  # It has state, and the jobs have had different numbers of calls.
-        await check_equal(model, jobs)
-    return times
+    async def start(self) -> None:
+        for model in self._built(["mlp"] if sys.platform == "linux" else []):
+            seconds, peaks = footprint.first_answer(model)
+            both = f"{TENSORFLOW} / {OURS}"
+            row(f"{model.name}, start to first answer: {both}", *seconds, at_least=10)
+            row(f"{model.name}, peak memory by then: {both}", *peaks, at_least=5, show=megabytes)
 
 
-async def small_models(folder: Path) -> None:
-    times = []
-    for case in sorted(folder.glob("models/*/case.json")):
-        model = Model.read(case.parent)
-        if model.case["kind"] in STATEFUL_KINDS:
-            continue
-        peers = [on_onnx_runtime] if case.parent in (folder / MLP, folder / CNN) else []
-        theirs, ours, *others = await measure(model, *peers)
-        times.append((theirs, ours))
-        row(f"{model.name}: TensorFlow / asyncrt", theirs, ours, at_least=1)
-        for seconds in others:
-            row(f"{model.name}: ONNX Runtime / asyncrt", seconds, ours)
-    if times:
-        means = map(statistics.geometric_mean, zip(*times, strict=True))
-        row(f"Geometric mean of these {len(times)}: TensorFlow / asyncrt", *means, at_least=5)
+def _repeat_on_one_core() -> None:
+    """Libraries size their pools as they start, so these rows need a process of their own."""
+    allowed = os.sched_getaffinity(0)
+    command = [sys.executable, *sys.argv, "--rows", "one-core"]
+    os.sched_setaffinity(0, {max(allowed)})  # A child starts with its parent thread's cores.
+    try:
+        table = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    finally:
+        os.sched_setaffinity(0, allowed)
+    print(*table.splitlines(keepends=True)[2:], sep="", end="", flush=True)
 
 
-async def large_models(folder: Path) -> None:
-    for name in ("public/dtln", "public/basic_pitch", MLP):
-        if (folder / name).is_dir():
-            model = Model.read(folder / name)
-            model = model.at_batch(LARGE_BATCH) if name == MLP else model
-            theirs, ours = await measure(model)
-            row(f"{model.name}: asyncrt / TensorFlow", ours, theirs, at_most=2)
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "asyncrt" / "models"
+    shared = Path(__file__).resolve().parents[2] / "shared"
+    add = parser.add_argument
+    add("--rows", nargs="+", choices=ROWS, default=ROWS, help="only these groups of rows")
+    add("--models", nargs="+", metavar="NAME", help=f"only these: {', '.join(SMALL + LARGE)}...")
+    add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="of our own models")
+    add("--warm-up", type=float, default=5, metavar="SECONDS", help="of calls first (default: 5)")
+    add("--cache", type=Path, default=cache, help="of exported models (default: %(default)s)")
+    add("--folder", type=Path, default=shared, help="that holds tensorflow/ and more-models/")
+    options = parser.parse_args()
+    known = {*SMALL, *LARGE, *(path.name for path in options.folder.glob("*/*/*"))}
+    if unknown := set(options.models or ()) - known:
+        parser.error(f"no model is named {', '.join(sorted(unknown))}")
+    return options
 
 
-def first_answer(folder: Path) -> None:
-    seconds: dict[str, list[float]] = {name: [] for name in FIRST_ANSWER}
-    peaks = {}
-    with tempfile.TemporaryDirectory() as cache:
-        # An installed package has its bytecode, so both sides get to keep theirs.
-        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
-        for _ in range(4):
-            for name, source in FIRST_ANSWER.items():
-                files = [folder / "saved_model", folder / "call0.in.npz"]
-                command = [sys.executable, "-uc", source + PEAK, *files]
-                started = perf_counter()
-                with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as child:
-                    assert child.stdout is not None
-                    peaks[name] = 1024 * int(child.stdout.readline())
-                    seconds[name].append(perf_counter() - started)
-    theirs, ours = (statistics.median(times[1:]) for times in seconds.values())
-    row(f"{folder.name}, start to first answer: TensorFlow / asyncrt", theirs, ours, at_least=10)
-    measure = f"{folder.name}, peak memory: TensorFlow / asyncrt"
-    row(measure, *peaks.values(), at_least=5, show=megabytes)
-
-
-async def main(folder: Path) -> None:
-    await small_models(folder)
-    await large_models(folder)
-    if (folder / MLP).is_dir() and sys.platform == "linux":
-        first_answer(folder / MLP)
+async def main(options: argparse.Namespace) -> None:
+    table = Table(options)
+    for name in options.rows:
+        await getattr(table, name.replace("-", "_"))()
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Time TensorFlow models on three runtimes.")
-    parser.add_argument("folder", nargs="?", type=Path, default=DEFAULT_FOLDER)
-    run(main(parser.parse_args().folder))
+    run(main(parse_options()))
