@@ -3,19 +3,19 @@
 import importlib as _importlib
 import typing as _typing
 
+from asyncrt.frontend.runtime import Runtime, load
 from asyncrt.ir import Program
-from asyncrt.runtime.observers import Observer
-from asyncrt.runtime.runtime import Runtime, load
+from asyncrt.observe.events import Observer
 from asyncrt.values.async_value import AsyncValue
 from asyncrt.values.chain import Chain, ready_chain
 from asyncrt.values.errors import Cancelled, KernelError, Overloaded, ProgramError
 
 # These load on first use. Running a program of scalars needs none of them, and so starts sooner.
 _LAZY = {
-    "ChromeTrace": "runtime.chrome_trace",
+    "ChromeTrace": "observe.chrome_trace",
     "FallbackTensor": "values.tensor",
     "Function": "frontend.function",
-    "OpenTelemetry": "runtime.opentelemetry",
+    "OpenTelemetry": "observe.opentelemetry",
     "batched": "frontend.kernel",
     "benchmark": "bench.api",
     "cond": "frontend.control_flow",
@@ -35,8 +35,8 @@ if _typing.TYPE_CHECKING:
     from asyncrt.frontend.files import parse, save, to_mlir
     from asyncrt.frontend.function import Function, function
     from asyncrt.frontend.kernel import batched, kernel
-    from asyncrt.runtime.chrome_trace import ChromeTrace
-    from asyncrt.runtime.opentelemetry import OpenTelemetry
+    from asyncrt.observe.chrome_trace import ChromeTrace
+    from asyncrt.observe.opentelemetry import OpenTelemetry
     from asyncrt.values.tensor import FallbackTensor
 else:
 

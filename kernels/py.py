@@ -9,15 +9,14 @@ import operator
 from collections.abc import Sequence
 from typing import Any, cast
 
-from asyncrt import AsyncValue, Chain, ProgramError
+from asyncrt import ProgramError
 from asyncrt.registry import (
     Callee,
     Compute,
     Constant,
-    Control,
+    Map,
+    Recover,
     Site,
-    Suspend,
-    Suspension,
     Template,
     declare_linked,
     ir,
@@ -25,7 +24,6 @@ from asyncrt.registry import (
 from asyncrt.registry.python_values import decode_value
 
 _declare = functools.partial(declare_linked, own_errors=True)
-_ITEMS_BETWEEN_PAUSES = 16
 
 
 @_declare("py.constant", "() -> !py.object", attributes={"value": "any"})
@@ -104,15 +102,6 @@ def _errors(site: Site) -> tuple[type[BaseException], ...]:
     return kinds
 
 
-def _absorb(control: Control, value: Any, kinds: tuple[type[BaseException], ...]) -> Any:
-    """Return the error that `value` holds, if it is one of `kinds`, and take charge of it."""
-    error = value.exception() if isinstance(value, AsyncValue) and value.done() else None
-    if not isinstance(error, kinds):
-        return None
-    control.absorb(error)
-    return error
-
-
 def _require(site: Site, operands: int, results: int) -> None:
     if (len(site.operand_types), len(site.result_types)) != (operands, results):
         raise ProgramError(
@@ -121,29 +110,17 @@ def _require(site: Site, operands: int, results: int) -> None:
 
 
 @_declare("py.recover", "(any, any) -> !py.object", attributes={"on": "any"})
-def recover(site: Site) -> Suspend:
+def recover(site: Site) -> Recover:
     """The first operand or, if it failed, the second."""
     _require(site, 2, 1)
-    kinds = _errors(site)
-
-    def run(control: Control, value: Any, default: Any) -> Sequence[Any]:
-        return [value if _absorb(control, value, kinds) is None else default]
-
-    return Suspend(run, catches=True, passes=(0,))
+    return Recover(_errors(site), attempt=0)
 
 
 @_declare("py.repair", "(!tfrt.chain, !tfrt.chain) -> !tfrt.chain", attributes={"on": "any"})
-def repair(site: Site) -> Suspend:
+def repair(site: Site) -> Recover:
     """The chain after an effect, mended if the chain before it was whole."""
     _require(site, 2, 1)
-    kinds = _errors(site)
-
-    def run(control: Control, before: Any, after: Any) -> Sequence[Any]:
-        if not isinstance(before, Chain):
-            return [before]
-        return [after if _absorb(control, after, kinds) is None else before]
-
-    return Suspend(run, catches=True, relays=True, passes=(1,))
+    return Recover(_errors(site), attempt=1)
 
 
 def _region(site: Site) -> tuple[Callee, int]:
@@ -159,78 +136,14 @@ def _region(site: Site) -> tuple[Callee, int]:
 
 
 @_declare("py.handle", "(any, any...) -> !py.object", attributes={"on": "any"})
-def handle(site: Site) -> Suspend:
+def handle(site: Site) -> Recover:
     """The first operand or, if it failed, what the region makes of the error and the others."""
     region, chains = _region(site)
-    kinds = _errors(site)
-
-    def run(control: Control, *operands: Any) -> Sequence[Any]:
-        error = _absorb(control, operands[chains], kinds)
-        if error is None:
-            return operands[: chains + 1]
-        return control.start(region, [*operands[:chains], error, *operands[chains + 1 :]])
-
-    passes = tuple(range(chains + 1))
-    return Suspend(run, catches=True, relays=bool(chains), propagates="same", passes=passes)
-
-
-class _Gathering:
-    """The results of the items of one `py.map`, as they come."""
-
-    def __init__(self) -> None:
-        self.results: list[Any] = []
-        self.running = 0
-        self.failed: AsyncValue[Any] | None = None
-        self.changed: AsyncValue[None] = AsyncValue()
-
-    def add(self, result: AsyncValue[Any]) -> None:
-        self.running += 1
-        self.results.append(None)
-        result.and_then(functools.partial(self._arrived, len(self.results) - 1))
-
-    def _arrived(self, index: int, result: AsyncValue[Any]) -> None:
-        self.running -= 1
-        if result.exception() is None:
-            self.results[index] = result.result()
-        elif self.failed is None:
-            self.failed = result
-        if not self.changed.done():
-            self.changed.set_result(None)
-
-    def until_below(self, limit: float) -> Suspension:
-        while self.running >= limit and self.failed is None:
-            self.changed = AsyncValue()
-            yield self.changed
-        return ()
+    return Recover(_errors(site), attempt=chains, handler=region)
 
 
 @_declare("py.map", "(any, any...) -> !py.object", attributes={"limit": "i64"})
-def map_items(site: Site) -> Suspend:
+def map_items(site: Site) -> Map:
     """The list of the region's results for each item, with at most `limit` under way (0: all)."""
-    region, chains = _region(site)
-    limit = max(0, cast(int, site.attributes["limit"].plain())) or math.inf
-    pause: AsyncValue[None] = AsyncValue()
-    pause.set_result(None)
-
-    def run(control: Control, *operands: Any) -> Suspension:
-        chain = list(operands[:chains])
-        gathering = _Gathering()
-        for index, item in enumerate(operands[chains], 1):
-            yield from gathering.until_below(limit)
-            if gathering.failed is not None:
-                break
-            *chain, result = control.start(region, [*chain, item, *operands[chains + 1 :]])
-            gathering.add(result)
-            if index % _ITEMS_BETWEEN_PAUSES == 0:
-                yield pause  # Those items start, and the loop can turn.
-        yield from gathering.until_below(1)
-        # Effects that have started must end before any that follow the map.
-        yield from (link for link in chain if isinstance(link, AsyncValue))
-        failures = [
-            gathering.failed,
-            *(c for c in chain if isinstance(c, AsyncValue) and c.exception() is not None),
-        ]
-        failed = next(filter(None, failures), None)
-        return [*chain, gathering.results] if failed is None else [failed] * (chains + 1)
-
-    return Suspend(run, propagates="all")
+    limit = max(0, cast(int, site.attributes["limit"].plain()))
+    return Map(_region(site)[0], limit or math.inf)

@@ -38,6 +38,15 @@ def stage():
     return Stage()
 
 
+@pytest.fixture
+async def clock():
+    """Puts the test's loop on a clock that only the test moves."""
+    from asyncrt.runtime.core.scheduler import scheduler_of
+    from tests.runtime.clock import ManualClock
+
+    return scheduler_of(asyncio.get_running_loop(), ManualClock()).clock
+
+
 @pytest.fixture(params=LOOPS.values(), ids=LOOPS.keys())
 def run(request):
     """Runs a coroutine to its end, on each kind of loop."""

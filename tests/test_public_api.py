@@ -32,13 +32,13 @@ FUNCTIONS = {
     "Observer.request_started": "(self, request)",
     "OpenTelemetry": "(*, kernels=False, tracer_provider=None, meter_provider=None)",
     "Runtime": "(*, threads=None, cost_threshold=1000, compile=None, max_in_flight=None, "
-    "max_queued=None, devices=None, observers=())",
+    "max_queued=None, devices=None, observers=(), max_threads=256)",
     "Runtime.aclose": "(self, timeout=30.0)",
     "Runtime.load": "(self, source, **options)",
     "Runtime.quiesce": "(self)",
     "Runtime.stats": "(self)",
     "batched": "(*, max_batch_size=32, batch_timeout=0.001, name=None, cost=None, timeout=None, "
-    "max_concurrency=None, device=None)",
+    "max_concurrency=None, device=None, split_on=<class 'Exception'>)",
     "benchmark": "(target, /, *, args=(), kwargs=None, rate=None, concurrency=None, "
     "duration=10.0, warmup=1.0, timeout=5.0, arrivals='poisson', seed=0, "
     "budget=None, find_peak=False, profile=True)",

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable
 from time import perf_counter
 
-from asyncrt.runtime.timers import Timers
+from asyncrt.runtime.launch.timers import Timers
 
 # Waking a thread and then the loop takes up to about this long.
 _WAKE_SECONDS = 250e-6

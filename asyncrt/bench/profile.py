@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from asyncrt.bench.document import KernelRow, Profile
 from asyncrt.bench.units import duration
-from asyncrt.runtime.observers import KernelEvent, Observer, RequestEvent
+from asyncrt.observe.events import KernelEvent, Observer, RequestEvent
 
 _COST_UNIT = 1e-6
 # A cost is wrong once it is out by this factor, and by enough time to matter.

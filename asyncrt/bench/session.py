@@ -14,7 +14,7 @@ from asyncrt.bench.machine import describe_machine
 from asyncrt.bench.profile import Profiler
 from asyncrt.bench.recording import Recording
 from asyncrt.bench.settings import Load, Settings
-from asyncrt.runtime.observing import observe_everywhere
+from asyncrt.observe.observation import observe_everywhere
 
 _PEAK_PRECISION = 1.05
 _PROFILE_PROBE = 0.05  # seconds in which a target shows whether it runs kernels at all

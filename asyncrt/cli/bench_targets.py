@@ -17,7 +17,7 @@ from asyncrt.cli.programs import find_function, import_user_module, read_program
 from asyncrt.cli.runtimes import open_runtime
 from asyncrt.cli.signatures import parameters
 from asyncrt.frontend.function import Function
-from asyncrt.runtime.runtime import Runtime
+from asyncrt.frontend.runtime import Runtime
 
 _CALLABLE = re.compile(r"(.+):([^\W\d][\w.]*)")
 _PROGRAM_OPTIONS = ("function", "tags", "fallback", "feed", "fetch")

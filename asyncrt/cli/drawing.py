@@ -1,11 +1,11 @@
-"""A program's graph in Graphviz's DOT: chains dashed, blocks boxed, placement in colour."""
+"""A program's graph in Graphviz's DOT: chains dashed, segments boxed, placement in colour."""
 
 import subprocess
 from collections.abc import Iterator
 
 from asyncrt.cli.errors import UsageError
 from asyncrt.cli.signatures import parameters, results
-from asyncrt.cli.survey import CONSTANT, MISSING, Node, Survey, blocks
+from asyncrt.cli.survey import CONSTANT, MISSING, Node, Survey, compiled_parts
 from asyncrt.compiler.plan import Placement, Plan
 from asyncrt.ir import CHAIN_TYPE, FloatAttr, IntAttr
 from asyncrt.values.text import printable
@@ -92,8 +92,8 @@ def _function(plan: Plan, nodes: list[Node], number: int) -> Iterator[str]:
         yield _terminal(f"{prefix}_out{index}", "chain" if type_ == CHAIN_TYPE else next(names))
         yield _edge(sources[register], f"{prefix}_out{index}", type_)
 
-    for index, block in enumerate(blocks(plan)):
-        members = "; ".join(identifiers[id(op)] for op in block)
+    for index, part in enumerate(compiled_parts(plan)):
+        members = "; ".join(identifiers[id(op)] for op in part)
         style = 'label=""; color=gray60; fillcolor="#f3f8f2"; style="filled,rounded"'
         yield f"subgraph cluster_{number}_{index} {{ {style}; {members} }}"
     yield "}"

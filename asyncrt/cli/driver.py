@@ -8,10 +8,9 @@ from typing import Any
 from asyncrt.cli.errors import DONE, FAILED, diagnose
 from asyncrt.cli.failures import FailureLog, error_text
 from asyncrt.cli.stopping import Watchdog
+from asyncrt.frontend.runtime import Runtime
 from asyncrt.ir import CHAIN_TYPE, Function, Program
 from asyncrt.runtime.function import Execution
-from asyncrt.runtime.request import Request
-from asyncrt.runtime.runtime import Runtime
 from asyncrt.values.chain import ready_chain
 
 
@@ -121,15 +120,7 @@ class _Announcement:
     def _resolved(self, _: object) -> None:
         self._unresolved -= 1
         if not self._unresolved:
-            self._after_ready_work(self._execution._request)
-
-    def _after_ready_work(self, request: Request, _: None = None) -> None:
-        if request.work:
-            request.work.appendleft((self._after_ready_work, request, None))
-        elif request.stopped:  # Its values go first, once the kernel that cancelled it returns.
-            request.scheduler.loop.call_soon(self.make)
-        else:
-            self.make()
+            self._execution._when_idle(self.make)
 
     def withdraw(self) -> None:
         self._callback = None

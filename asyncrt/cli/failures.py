@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from asyncrt.cli.errors import BAD_INPUT, DONE, describe_exception, diagnose
-from asyncrt.runtime.failures import origin_of
+from asyncrt.runtime.core.failures import origin_of
 from asyncrt.values.errors import Cancelled, KernelError, ProgramError
 
 _FILE_POSITION = re.compile(r":\d+:\d+$")

@@ -26,7 +26,7 @@ from asyncrt.cli.runtimes import add_device_option, open_runtime, run_loop
 from asyncrt.cli.signatures import results
 from asyncrt.cli.stopping import cancel_when_stdout_closes
 from asyncrt.ir import CHAIN_TYPE, Function, Program
-from asyncrt.runtime.observers import Observer
+from asyncrt.observe.events import Observer
 from asyncrt.values.text import printable
 
 

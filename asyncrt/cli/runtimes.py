@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from asyncrt.cli.errors import INTERRUPTED, TERMINATED, UsageError
 from asyncrt.cli.programs import by_name, import_user_module
 from asyncrt.cli.stopping import Watchdog, also_on_interrupt, cancel_on_sigterm
-from asyncrt.runtime.runtime import Runtime
+from asyncrt.frontend.runtime import Runtime
 from asyncrt.values.errors import needs_extra
 
 if TYPE_CHECKING:

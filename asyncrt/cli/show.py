@@ -10,12 +10,12 @@ from asyncrt.cli.errors import DONE
 from asyncrt.cli.outputs import writable_path
 from asyncrt.cli.programs import add_program_arguments, find_function, read_program
 from asyncrt.cli.signatures import Slot, parameters, results
-from asyncrt.cli.survey import CONSTANT, MISSING, Node, Survey
+from asyncrt.cli.survey import CONSTANT, MISSING, Node, Survey, compiled_parts
 from asyncrt.compiler.analysis import callees_first
 from asyncrt.compiler.plan import Plan
 from asyncrt.formats.files import write_whole
 from asyncrt.ir import SIGNATURE_OUTPUTS, SIGNATURE_REFUSAL
-from asyncrt.runtime.initialiser import INIT_FUNCTIONS
+from asyncrt.runtime.set_up import INIT_FUNCTIONS
 from asyncrt.values.text import printable
 
 
@@ -87,9 +87,18 @@ def _describe(survey: Survey, plan: Plan) -> Iterator[str]:
     yield f"  kernels  {len(nodes)}" + (f" ({counts})" if nodes else "")
     total, critical_path = survey.costs[plan]
     yield f"  cost     total {total}, critical path {critical_path}, threshold {plan.threshold}"
+    yield f"  form     {_form(plan)}"
     if missing := _missing(survey, plan):
         yield f"  missing  {', '.join(missing)}"
     yield from _table(node for node in nodes if node.placement != CONSTANT)
+
+
+def _form(plan: Plan) -> str:
+    """Say what the function compiles to once it is hot."""
+    if plan.flat:
+        return "flat (one plain call)"
+    count = len(compiled_parts(plan))
+    return f"{count} segment{'' if count == 1 else 's'}"
 
 
 def _slots(heading: str, slots: list[Slot]) -> Iterator[str]:

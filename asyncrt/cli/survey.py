@@ -10,8 +10,8 @@ from typing import NamedTuple
 from asyncrt import ir
 from asyncrt.compiler.analysis import callees_first
 from asyncrt.compiler.link import Linker
-from asyncrt.compiler.partition import partition
-from asyncrt.compiler.plan import Block, Plan, Step
+from asyncrt.compiler.plan import Plan, Step
+from asyncrt.compiler.segments import segments_of
 from asyncrt.registry import Binding, Branch, Kernel, Site, Suspend, find_kernel
 from asyncrt.registry.signature import parse_signature
 from asyncrt.registry.tf_ops import MissingOps
@@ -86,10 +86,10 @@ class Survey:
         return Costs(total, longest)
 
 
-def blocks(plan: Plan) -> list[list[ir.Op]]:
-    """Return the runs of ops that are compiled together."""
-    found = [entry for entry in partition(plan) if isinstance(entry, Block)]
-    return [[step.op for step in block.steps] for block in found]
+def compiled_parts(plan: Plan) -> list[list[ir.Op]]:
+    """Return the ops of each Python function that `plan` compiles to."""
+    parts = [plan.steps] if plan.flat else [segment.steps for segment in segments_of(plan)]
+    return [[step.op for step in steps] for steps in parts if steps]
 
 
 def _bind(kernel: Kernel, site: Site) -> Binding:

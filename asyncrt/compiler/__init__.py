@@ -1,1 +1,1 @@
-"""From `ir.Program` to plans that the runtime runs: link, order, partition, generate."""
+"""From `ir.Program` to plans that the runtime runs: link, place, order, cut, generate."""

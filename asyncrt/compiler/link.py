@@ -1,18 +1,15 @@
 """Links a function and all that it reaches: each op meets its kernel and becomes a step."""
 
 import dataclasses
-import functools
 import math
 import threading
 from collections import Counter
 from collections.abc import Callable
-from contextvars import Context
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 from asyncrt import ir
-from asyncrt.compiler.analysis import analyse, callees_first, find_flatness
+from asyncrt.compiler.analysis import analyse, callees_first, weigh
 from asyncrt.compiler.checks import check_calls, check_op
-from asyncrt.compiler.compilation import Compilation
 from asyncrt.compiler.overrun import OverrunWatch
 from asyncrt.compiler.placement import device_of, integer_attribute, place
 from asyncrt.compiler.plan import Placement, Plan, Step
@@ -28,14 +25,12 @@ from asyncrt.registry import (
     find_kernel,
     unknown_kernel,
 )
+from asyncrt.registry.folding import fold
 from asyncrt.registry.tf_ops import MissingOps
 from asyncrt.values.chain import CHAIN
 from asyncrt.values.errors import ProgramError
 
-CompileMode = Literal["auto", "always", "never"]
-
 DEFAULT_THRESHOLD = 1000
-_COLD_CALLS = 20  # compiling a step costs about as much as interpreting it this many times
 _MAX_FOLDED_WORK = 10_000_000
 
 
@@ -47,10 +42,11 @@ class Linker:
         program: ir.Program,
         *,
         threshold: int = DEFAULT_THRESHOLD,
-        mode: CompileMode = "never",
         fallback: str | None = None,
         kernels: Callable[[str], Kernel | None] = find_kernel,
+        on_linked: Callable[[Plan], None] = lambda plan: None,
     ) -> None:
+        """`on_linked` hears of each plan once it is frozen, callees first."""
         self.program = program
         self.functions = {function.name: function for function in program.functions}
         self.resources: dict[Any, Any] = {}
@@ -59,7 +55,7 @@ class Linker:
         self.watches: dict[str, OverrunWatch] = {}
         self.ships = False  # whether any step has a device
         self._threshold = threshold
-        self._mode = mode
+        self._on_linked = on_linked
         self._plans: dict[int, Plan] = {}  # by the id of the function
         self._fresh: list[Plan] = []  # those of the link under way
         self._lock = threading.Lock()
@@ -106,14 +102,10 @@ class Linker:
                 find_remote_values(plan)
         ordered = [plan for plan in callees_first(self._fresh) if plan in fresh]
         for plan in ordered:
-            find_flatness(plan)
-            if self._mode != "never":
-                plan.cold_calls = _COLD_CALLS
-                plan.compilation = Compilation(plan)
-        if self._mode == "always":
-            for plan in ordered:
-                while plan.compilation is not None:
-                    plan.compilation.advance()
+            weigh(plan)
+            plan.freeze()
+        for plan in ordered:
+            self._on_linked(plan)
 
     def _threshold_of(self, function: ir.Function) -> float:
         if function.kind == "sync":
@@ -204,7 +196,7 @@ class _FunctionLinker:
         if isinstance(binding, Compute):
             step.arguments = arguments
             step.values = self._without_chains(op.results, result_types)
-            self._link_compute(step, binding, kernel)
+            self._link_compute(step, binding)
             if step.device:
                 step.shipping, linker.ships = plan_shipping(step, site), True
             elif binding.pure and self._fold(step, binding):
@@ -217,20 +209,22 @@ class _FunctionLinker:
             step.arguments = op.operands[:used]
             called = binding.functions if isinstance(binding, Branch) else (binding.body,)
             step.callees = cast(tuple[Plan, ...], tuple(called))
-        else:
+        else:  # A map's body or a handler is the op's one region.
             step.callees = tuple(callees)
         self._plan.steps.append(step)
 
-    def _link_compute(self, step: Step, compute: Compute, kernel: Kernel) -> None:
+    def _link_compute(self, step: Step, compute: Compute) -> None:
         if len(step.values) < len(step.op.results):
             step.chains = tuple([r for r in step.op.results if self._types[r] == ir.CHAIN_TYPE])
         step.label = compute.label or step.label
         step.effect = compute.effect or bool(step.chains)
-        step.body = compute.body
-        if compute.context is not None:
-            step.body = functools.partial(_run_in_copy, compute.context, compute.body)
-        place(step, compute, kernel.cost, self._plan.threshold)
-        if step.placement is Placement.INLINE and not kernel.builtin:
+        step.body = compute.in_context()
+        if not step.kernel.builtin:
+            step.user = step.kernel
+        elif compute.delegate is not None:
+            step.user = find_kernel(compute.delegate)
+        place(step, compute, self._plan.threshold)
+        if step.placement is Placement.INLINE and step.user is not None:
             step.watch = self._linker.watches.setdefault(step.label, OverrunWatch())
         if compute.fresh:
             self._fresh_registers.update([r for r in step.values if self._uses[r] == 1])
@@ -247,24 +241,13 @@ class _FunctionLinker:
     def _fold(self, step: Step, compute: Compute) -> bool:
         """Run a cheap, pure step now if its operands are constants. Return whether it ran."""
         constants = self._plan.constants
-        if step.placement not in (Placement.INLINE, Placement.ADAPTIVE):
+        if step.launched or not all(register in constants for register in step.op.operands):
             return False
-        if not all(register in constants for register in step.op.operands):
+        operands = [constants[register] for register in step.arguments]
+        values = fold(compute, operands, len(step.values), _MAX_FOLDED_WORK)
+        if values is None:
             return False
-        arguments = [constants[register] for register in step.arguments]
-        try:
-            if compute.work is not None and compute.work(*arguments) > _MAX_FOLDED_WORK:
-                return False
-            result = step.body(*arguments)
-        except Exception:
-            return False  # It fails again when it runs, where an error is a value.
-        values = [result] if len(step.values) == 1 else list(result or ())
-        if len(values) != len(step.values):
-            return False
-        for value in values:
-            if hasattr(value, "setflags"):
-                value.setflags(write=False)
-        self._set_constants(step.op, tuple(values))
+        self._set_constants(step.op, values)
         self._fresh_registers.difference_update(step.values)
         return True
 
@@ -279,7 +262,3 @@ class _FunctionLinker:
         if ir.CHAIN_TYPE not in types:
             return registers
         return tuple([r for r, t in zip(registers, types, strict=True) if t != ir.CHAIN_TYPE])
-
-
-def _run_in_copy(context: Context, body: Callable[..., Any], *arguments: Any) -> Any:
-    return context.copy().run(body, *arguments)

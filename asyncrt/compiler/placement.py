@@ -4,13 +4,14 @@ import inspect
 import re
 
 from asyncrt import ir
-from asyncrt.compiler.gauge import Gauge
-from asyncrt.compiler.plan import Placement, Step
+from asyncrt.compiler.cost_model import CostModel
+from asyncrt.compiler.plan import Placement, Step, route_for
 from asyncrt.registry import Compute
 from asyncrt.values.errors import ProgramError
 
 # TensorFlow's names for the host: "", "CPU:0", "/device:CPU:0", "/job:localhost/.../cpu:0".
 _LOCAL_DEVICE = re.compile(r"(/?(job|replica|task):[^/]*)*(/?(device:)?cpu(:(\d+|\*))?)?", re.I)
+_ON_THE_LOOP = (Placement.INLINE, Placement.ADAPTIVE)
 
 
 def integer_attribute(attributes: ir.Attributes, name: str) -> int | None:
@@ -23,16 +24,13 @@ def integer_attribute(attributes: ir.Attributes, name: str) -> int | None:
     return found.value
 
 
-def place(step: Step, compute: Compute, declared_cost: int, threshold: float) -> None:
-    """Set the cost, device and placement of `step`."""
+def place(step: Step, compute: Compute, threshold: float) -> None:
+    """Set the cost, device, placement and route of `step`."""
     cost = integer_attribute(step.op.attributes, ir.COST)
     if cost is None:
-        cost = declared_cost if compute.cost is None else compute.cost
+        cost = step.kernel.cost if compute.cost is None else compute.cost
     step.cost = cost
     step.device = device_of(step.op, compute.device)
-    step.guarded = bool(step.device) or compute.policy is not None
-    if compute.policy is not None and compute.policy.max_batch_size:
-        step.only_batched = compute.policy.timeout is None
     if step.device:
         step.placement = Placement.DEVICE
     elif inspect.iscoroutinefunction(compute.body):
@@ -41,9 +39,11 @@ def place(step: Step, compute: Compute, declared_cost: int, threshold: float) ->
         step.placement, step.cost = Placement.BLOCKING, None
     elif compute.work is not None:
         step.placement = Placement.ADAPTIVE
-        step.gauge = Gauge(cost, threshold, compute.calls_blas)
+        step.cost_model = CostModel(cost, threshold, compute.calls_blas)
     else:
         step.placement = Placement.INLINE if cost <= threshold else Placement.THREAD
+    step.route = route_for(step.placement, compute.policy)
+    step.launched = compute.policy is not None or step.placement not in _ON_THE_LOOP
 
 
 def device_of(op: ir.Op, name: str | None = None) -> str:

@@ -1,19 +1,25 @@
-"""A linked function, as the runtime runs it."""
+"""A linked function, as the runtime runs it.
+
+The linker fills in a plan and its steps, and then freezes them, so every loop and thread can share
+them. What changes later is kept in objects of its own: the plan's `Code`, and a step's cost model.
+"""
 
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
 
 from asyncrt import ir
-from asyncrt.registry import Binding, Compute, Kernel
+from asyncrt.compiler.cost_model import CostModel
+from asyncrt.compiler.interface import Activation, Job, Turn
+from asyncrt.compiler.overrun import OverrunWatch
+from asyncrt.compiler.recipes import Shipping
+from asyncrt.registry import Binding, Compute, Kernel, Policy
 
-if TYPE_CHECKING:
-    from asyncrt.compiler.compilation import Compilation
-    from asyncrt.compiler.gauge import Gauge
-    from asyncrt.compiler.overrun import OverrunWatch
-    from asyncrt.compiler.shipping import Shipping
+UNRESOLVED: Any = object()  # what a register holds before its value; None is there after it
 
 
 class Placement(enum.Enum):
@@ -25,64 +31,67 @@ class Placement(enum.Enum):
     BLOCKING = "blocking"  # on the pool that grows
     TASK = "task"
     DEVICE = "device"
-    CONTROL = "control"  # a Branch, Loop or Suspend, which the runtime drives on the loop
+    CONTROL = "control"  # any binding but a Compute, which the runtime drives on the loop
 
-    __hash__ = object.__hash__  # Enum's own is written in Python, and dispatch is by dict.
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Route:
+    """What a launch passes through, outermost first. Equal routes are one object."""
+
+    timed_or_retried: bool
+    batched: bool
+    limited: bool
+    placement: Placement
+
+
+interned_route = functools.cache(Route)
+
+
+def route_for(placement: Placement, policy: Policy | None = None) -> Route:
+    timeout, retries, limit, batch_size, *_ = policy or Policy()
+    attempts = timeout is not None or retries > 0
+    return interned_route(attempts, bool(batch_size), bool(limit and not batch_size), placement)
 
 
 class Step:
     """One op with its binding."""
 
     __slots__ = (
-        "arguments",
-        "binding",
-        "body",
-        "callees",
-        "chains",
-        "cost",
-        "device",
-        "effect",
-        "frees",
-        "gauge",
-        "guarded",
-        "inputs",
-        "kernel",
-        "label",
-        "only_batched",
-        "op",
-        "placement",
-        "shares",
-        "shipping",
-        "successor",
-        "values",
-        "watch",
-        "yields",
+        *("op", "binding", "kernel", "user", "label", "body", "effect", "callees"),
+        *("placement", "route", "launched", "cost", "cost_model", "watch", "device", "shipping"),
+        *("arguments", "values", "chains", "inputs", "frees", "shares"),
+        *("successor", "weight", "yields"),
     )
 
     body: Callable[..., Any]  # of a Compute, inside its context if it has one
+    route: Route  # of a Compute
     shipping: Shipping  # of a step that has a device
 
     def __init__(self, op: ir.Op, binding: Binding, kernel: Kernel) -> None:
         self.op = op
         self.binding = binding
         self.kernel = kernel
+        self.user: Kernel | None = None  # the user's kernel that it runs, perhaps for a built-in
         self.label = op.name
-        self.placement = Placement.CONTROL
-        self.cost: int | None = 1
-        self.device = ""
         self.effect = False
-        self.only_batched = False  # it joins a batch, and waits for that without a timeout
-        self.guarded = False  # it has options or a device, so its body is not simply called
-        self.gauge: Gauge | None = None
-        self.watch: OverrunWatch | None = None
         self.callees: tuple[Plan, ...] = ()
+
+        self.placement = Placement.CONTROL
+        self.launched = False  # it has options, or never runs on the loop
+        self.cost: int | None = 1
+        self.cost_model: CostModel | None = None
+        self.watch: OverrunWatch | None = None
+        self.device = ""
+
         self.arguments = op.operands  # the registers that the binding receives
         self.values = op.results  # the registers that it fills
         self.chains: tuple[int, ...] = ()  # the registers that resolve when it ends
         self.inputs: tuple[int, ...] = ()  # the distinct registers that it waits for
         self.frees: tuple[int, ...] = ()  # the inputs that only this step reads
         self.shares: tuple[int, ...] = ()  # the inputs that other steps read too
+
         self.successor: Step | None = None  # the only step that reads its results, if one is
+        self.weight: int | None = None  # its cost in compiled code; None for a suspension point
         self.yields = False  # much inline work follows, so let the loop start this step first
 
     @property
@@ -95,30 +104,48 @@ class Step:
         return ir.describe(self.op.position or self.op.location)
 
 
-class Block:
-    """Inline steps that become ready at one instant, compiled to one Python function."""
+@dataclass(slots=True, eq=False)
+class Segment:
+    """Steps that become ready at one instant, and run as one Python function."""
 
-    __slots__ = ("gates", "inputs", "run", "steps")
+    index: int
+    steps: list[Step] = field(default_factory=list)
+    inputs: dict[int, int] = field(default_factory=dict)  # how many steps read each from outside
+    releases: set[int] = field(default_factory=set)  # the inputs that no other segment has
+    successors: list[Segment] = field(default_factory=list)  # they wait for it, the last first
+    inline_steps: int = 0  # how many of its steps have ended when its code returns
+    # It returns the operands of its last step if that is control flow, for the runtime to start.
+    code: Callable[[Turn, Activation], list[Any] | None] | None = None
 
-    inputs: tuple[int, ...]  # the registers that it reads from outside
-    gates: tuple[int, ...]  # the inputs that every one of its steps depends on
-    run: Callable[..., Any]  # (scheduler, frame)
 
-    def __init__(self, steps: list[Step]) -> None:
-        self.steps = steps
+class Schedule(NamedTuple):
+    """A plan cut into segments."""
+
+    segments: list[Segment]  # The first waits for nothing, and every other for something.
+    waits: list[int]  # for how many segments and suspension points each one waits
+    waiting: dict[int, list[Segment]]  # by the register of a suspension point, the last first
+    unwrapped: dict[int, Callable[[int], int]]  # integers that compiled code leaves out of range
+    handed_on: tuple[int, ...]  # the arguments that are returned, or that no step reads
 
 
-class Wiring(NamedTuple):
-    """The compiled segments of a plan. Each takes the scheduler and the frame first."""
+@dataclass(slots=True, eq=False)
+class Code:
+    """What compiling has made of a plan so far."""
 
-    entry: Callable[..., None]  # and the arguments
-    arrivals: dict[Step, Callable[..., None]]  # and a list that holds the task's outcome
-    waits: list[int]  # how many events each segment waits for
-    steps: list[list[Step]]  # of each segment
+    call: Callable[..., tuple[Any, ...]] | None = None  # of a flat plan: (turn, *arguments)
+    schedule: Schedule | None = None  # of any other
+    job: Job | None = None  # None once it is compiled, or if it never will be
+    cold_calls: int = 0  # how many more calls to interpret before compiling
 
 
 class Plan:
-    """A function or region. The linker fills it in, and compiling replaces its schedule."""
+    """A function or region."""
+
+    __slots__ = (
+        *("function", "name", "argument_types", "result_types", "threshold", "steps"),
+        *("constants", "blank", "readers", "returned", "constant_results", "reach"),
+        *("flat", "weight", "height", "code", "__weakref__"),
+    )
 
     def __init__(self, function: ir.Function, threshold: float) -> None:
         self.function = function
@@ -127,17 +154,36 @@ class Plan:
         self.result_types = function.result_types
         self.threshold = threshold
         self.steps: list[Step] = []  # in dependency order, slow work as early as can be
-        self.schedule: list[Step] | list[Step | Block] = self.steps
+
         self.constants: dict[int, Any] = {}  # by register
-        self.readers: dict[int, int] = {}  # how many steps read a register, where any does
+        self.blank: list[Any] = []  # the registers after the arguments, as a call finds them
+        self.readers: list[int] = []  # how many steps read each register
         self.returned: dict[int, tuple[int, ...]] = {}  # the results that a register is
-        self.constant_results: tuple[int, ...] = ()  # the registers in both of those
+        self.constant_results: tuple[int, ...] = ()  # the constants that are returned
         self.reach: dict[int, int] = {}  # a bit for each result that a register's error must fail
-        self.weight = 0  # the inline cost of one call, if it is flat
-        self.height = 0  # how deep its calls nest, if it is flat
+
         # Short, and inline throughout, callees included: it can be one plain Python call.
         self.flat = False
-        self.call: Callable[..., tuple[Any, ...]] | None = None  # (scheduler, *arguments)
-        self.wiring: Wiring | None = None
-        self.cold_calls = 0  # how many more calls to interpret before compiling
-        self.compilation: Compilation | None = None  # None once compiled, or if it never will be
+        self.weight = 0  # the inline cost of one call, if it is flat
+        self.height = 0  # how deep its calls nest, if it is flat
+        self.code = Code()
+
+    def freeze(self) -> None:
+        # A class that checks every assignment from the start would make linking much slower.
+        for step in self.steps:
+            step.__class__ = _FrozenStep
+        self.__class__ = _FrozenPlan
+
+
+def _refuse_change(self: object, name: str, value: object) -> NoReturn:
+    raise AttributeError(f"{name!r} cannot change once the plan is linked")
+
+
+class _FrozenStep(Step):
+    __slots__ = ()
+    __setattr__ = _refuse_change
+
+
+class _FrozenPlan(Plan):
+    __slots__ = ()
+    __setattr__ = _refuse_change

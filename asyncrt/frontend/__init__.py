@@ -1,1 +1,1 @@
-"""What Python users write: `@kernel`, `@function` and traced control flow."""
+"""What Python users write: `Runtime`, `@kernel`, `@function` and traced control flow."""

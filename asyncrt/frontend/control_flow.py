@@ -9,13 +9,11 @@ from types import CodeType
 from typing import Any
 
 from asyncrt import ir
-from asyncrt.frontend.graph import Node, Scope, Value
-from asyncrt.frontend.pending import is_async
+from asyncrt.frontend import effects
+from asyncrt.frontend.graph import Scope, Value
 from asyncrt.frontend.trace import Trace, current_trace, holds_traced
 from asyncrt.frontend.traced import Traced, TraceError
 from asyncrt.runtime.function import LoadedFunction
-
-Errors = type[BaseException] | tuple[type[BaseException], ...]
 
 
 def recover(
@@ -23,21 +21,22 @@ def recover(
     *,
     default: Any = None,
     handler: Callable[[Any], Any] | None = None,
-    on: Errors = Exception,
+    on: effects.Errors = Exception,
 ) -> Any:
     """Return `value` or, if it fails with one of `on`, `default` or `handler(error)`.
 
-    Where `value` comes from an effect, the effects after it run although it failed. A handler that
-    uses kernels or traced values is traced. Any other is called on the loop with the real error.
+    It covers the effects that `value` is computed from: if one fails, so does `value`, and the
+    effects after it run once the handler has returned. A handler that uses kernels or traced values
+    is traced. Any other is called on the loop with the real error.
     """
     trace = current_trace("recover")
-    kinds = on if isinstance(on, tuple) else (on,)
-    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
-        raise TraceError(f"on= takes an exception class or a tuple of them, not {on!r}")
+    kinds = effects.error_kinds("on", on, TraceError)
     if handler is not None and default is not None:
         raise TraceError("recover takes default= or handler=, not both")
     attempt = trace.lift(value)
-    _repair_chains(trace, attempt, kinds)
+    effects.repair_covered(trace.scope, attempt, kinds)
+    if chains := effects.hidden_chains(trace.scope, attempt):
+        (attempt,) = trace.add("tfrt.alias.value", [attempt, *chains])
     if handler is None:
         operands = [attempt, trace.lift(default, fresh=True)]
         return trace.wrap(trace.add("py.recover", operands, attributes={"on": kinds})[0])
@@ -47,24 +46,10 @@ def recover(
             region.returns = [trace.lift(handler(trace.wrap(error)), fresh=True)]
         else:
             name = getattr(handler, "__name__", type(handler).__name__)
-            call = functools.partial(_handle_later if is_async(handler) else _handle, handler)
-            region.returns = [trace.call_python(call, [error], f"the handler {name!r}")]
-    return trace.wrap(_add_with_region(trace, "py.handle", attempt, region, {"on": kinds}))
-
-
-def _handle(handler: Callable[[Any], Any], error: BaseException) -> Any:
-    result = handler(error)
-    if inspect.iscoroutine(result):
-        result.close()
-        raise TypeError(
-            "the handler returned a coroutine; make it an `async def`, or call the kernel in the "
-            "handler itself and not through a helper, so that it is traced"
-        )
-    return result
-
-
-async def _handle_later(handler: Callable[[Any], Any], error: BaseException) -> Any:
-    return await handler(error)
+            region.returns = [trace.call_python(handler, [error], f"the handler {name!r}")]
+    handled = _add_with_region(trace, "py.handle", attempt, region, {"on": kinds})
+    effects.wait_for_handler(trace.scope, handled)
+    return trace.wrap(handled)
 
 
 def _add_with_region(
@@ -73,27 +58,6 @@ def _add_with_region(
     operands = [operand, *region.captures]
     types = [ir.OBJECT_TYPE]
     return trace.add(name, operands, types, attributes, [region], region.takes_chain)[0]
-
-
-def _repair_chains(trace: Trace, value: Value, kinds: tuple[type[BaseException], ...]) -> None:
-    """Follow each effect that `value` is computed from with an op that mends its chain."""
-    stack = [value.node]
-    while stack:
-        node = stack.pop()
-        if node is None or (node, kinds) in trace.repaired:
-            continue
-        trace.repaired.add((node, kinds))
-        stack += [operand.node for operand in node.operands if operand.type != ir.CHAIN_TYPE]
-        stack += [node.stands_for, node.selector.node if node.selector else None]
-        if node.is_effect:
-            # The repair takes over the value that later effects already wait for.
-            giver = node.repairs[-1] if node.repairs else node
-            mended = giver.results[0]
-            giver.results = [Value(mended.scope, ir.CHAIN_TYPE), *giver.results[1:]]
-            operands = [node.operands[0], giver.results[0]]
-            node.repairs.append(
-                Node("py.repair", operands, {"on": kinds}, [], node.location, [mended])
-            )
 
 
 def _needs_tracing(handler: Any) -> bool:

@@ -7,7 +7,7 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from types import MethodType
+from types import CoroutineType, MethodType
 from typing import Any
 
 from asyncrt import ir
@@ -185,7 +185,12 @@ class _Adapter:
         return [value if expose is None else expose(value) for expose, value in pairs]
 
     def results(self, outcome: Any) -> Any:
+        if type(outcome) is CoroutineType:
+            return self._results_later(outcome)
         return [self._one(item) for item in outcome] if self._batched else self._one(outcome)
+
+    async def _results_later(self, coroutine: Any) -> Any:
+        return self.results(await coroutine)
 
     def _one(self, outcome: Any) -> Any:
         accepters = self._accepters

@@ -10,16 +10,15 @@ from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 from asyncrt import ir
-from asyncrt.compiler.link import Linker
 from asyncrt.frontend.graph import Scope
 from asyncrt.frontend.pending import Pending, mark_as_async
 from asyncrt.frontend.programs import runnable_program
+from asyncrt.frontend.runtime import Runtime, default_runtime
 from asyncrt.frontend.trace import Trace
 from asyncrt.frontend.traced import TraceError, refuse_leaks
 from asyncrt.registry import find_kernel
 from asyncrt.runtime.convention import Convention
 from asyncrt.runtime.function import Execution, LoadedFunction, tracing
-from asyncrt.runtime.runtime import Runtime, default_runtime
 
 _P = ParamSpec("_P")
 _Q = ParamSpec("_Q")
@@ -135,17 +134,12 @@ class Function(Generic[_P, _R]):
         await (self._linked or self._link()).warm_up()
 
     def _link(self) -> LoadedFunction:
-        runtime = self._runtime or default_runtime()
+        engine = (self._runtime or default_runtime())._engine
         trace = self._source.trace()
         program = runnable_program(trace)
-        linker = Linker(
-            program,
-            threshold=runtime._threshold,
-            mode=runtime._mode,
-            kernels=lambda name: trace.kernels.get(name) or find_kernel(name),
-        )
+        linker = engine.linker(program, None, lambda n: trace.kernels.get(n) or find_kernel(n))
         main = program.functions[0]
-        self._linked = LoadedFunction(runtime, linker.link(main), Convention(main), *trace.gates)
+        self._linked = LoadedFunction(engine, linker.link(main), Convention(main), *trace.set_up)
         return self._linked
 
     def _bind_to(self, runtime: Runtime) -> Function[_P, _R]:

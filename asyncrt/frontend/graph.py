@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,7 +43,8 @@ class Node:
     is_effect: bool = False  # its first operand and its first result are the scope's chain
     selector: Value | None = None  # an operand that goes first, even before the chain
     stands_for: Node | None = None  # the effect that `recover` on this node's result repairs
-    repairs: list[Node] = field(default_factory=list)  # they follow it directly
+    repairs: list[Node] = field(default_factory=list)  # they follow it on the chain
+    repaired_for: set[object] = field(default_factory=set)  # the `on` of recovers that cover it
 
 
 class Scope:
@@ -53,6 +54,7 @@ class Scope:
         self.parent = parent
         self.name = name
         self.nodes: list[Node] = []
+        self.effects: list[Node] = []  # in the order of the chain, less their repairs
         self.arguments: list[Value] = []
         self.argument_names: list[str] = []
         self.captures: dict[Value, Value] = {}  # from the parent's value to this scope's
@@ -80,6 +82,7 @@ class Scope:
         node.results = results
         if node.is_effect:
             self.takes_chain = True
+            self.effects.append(node)
             node.operands = [self.chain, *node.operands]
             self.chain = Value(self, ir.CHAIN_TYPE, node)
             node.results = [self.chain, *results]
@@ -90,13 +93,30 @@ class Scope:
 Encoder = Callable[[Node, str, Any], ir.Attribute]
 
 
+def _in_order(nodes: list[Node]) -> Iterator[Node]:
+    """Yield the nodes as they were added, but each after those that `recover` has put before it."""
+    makers = {value: node for node in nodes for value in node.results}
+    done: set[Node] = set()
+    stack = nodes[::-1]
+    while stack:
+        node = stack[-1]
+        needed = [makers[value] for value in node.operands if value in makers]
+        if node.selector in makers:
+            needed.append(makers[node.selector])
+        if waiting := [maker for maker in reversed(needed) if maker not in done]:
+            stack += waiting
+        elif stack.pop() not in done:
+            done.add(node)
+            yield node
+
+
 def to_function(scope: Scope, encode: Encoder) -> ir.Function:
     chain = [scope.first_chain] if scope.takes_chain else []
     arguments = [*chain, *scope.arguments, *scope.captures.values()]
     returns = [scope.chain, *scope.returns] if chain else scope.returns
     registers = {value: register for register, value in enumerate(arguments)}
     ops = []
-    for node in [each for first in scope.nodes for each in (first, *first.repairs)]:
+    for node in _in_order(scope.nodes):
         for value in node.results:
             registers[value] = len(registers)
         op = ir.Op(

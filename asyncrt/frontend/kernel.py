@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from asyncrt import ir
 from asyncrt.frontend.declaration import Declaration, Options
+from asyncrt.frontend.effects import Errors, error_kinds
 from asyncrt.frontend.pending import Pending, is_async, mark_as_async
 from asyncrt.frontend.trace import Trace, holds_traced
 from asyncrt.frontend.traced import TraceError, refuse_leaks
@@ -99,18 +100,24 @@ def batched(
     timeout: float | None = None,
     max_concurrency: int | None = None,
     device: str | None = None,
+    split_on: Errors = Exception,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Declare a kernel that is written over lists and called with one item.
 
     It gets a list for each positional parameter, and returns a result for each item. Calls from
     concurrent requests gather until there are `max_batch_size`, or the first has waited
     `batch_timeout` seconds. `timeout` bounds one caller's wait, and `max_concurrency` counts
-    batches. The other options are those of `kernel`.
+    batches. A batch that fails with one of `split_on` is split in two, until only the bad items
+    fail. The other options are those of `kernel`.
     """
     _check_number("max_batch_size", max_batch_size, int, 1)
     _check_number("batch_timeout", batch_timeout, float, 0)
     policy = _policy(timeout, 0, max_concurrency)
-    policy = policy._replace(max_batch_size=max_batch_size, batch_timeout=batch_timeout)
+    policy = policy._replace(
+        max_batch_size=max_batch_size,
+        batch_timeout=batch_timeout,
+        split_on=error_kinds("split_on", split_on, ValueError),
+    )
     return functools.partial(_declare, _checked(Options(name, cost, device=device, policy=policy)))
 
 

@@ -14,7 +14,7 @@ from asyncrt.frontend.traced import Traced, TraceError
 from asyncrt.registry import Binding, Branch, Compute, Kernel
 from asyncrt.registry.signature import parse_signature
 from asyncrt.runtime.function import LoadedFunction, tracing
-from asyncrt.runtime.initialiser import Gate
+from asyncrt.runtime.set_up import RunOnce
 
 ANY_SIGNATURE = parse_signature("(any...) -> (any...)")
 _CONTAINERS: dict[type, str] = {tuple: "py.tuple", list: "py.list", dict: "py.dict"}
@@ -26,10 +26,9 @@ class Trace:
         self.functions = [self.scope]
         self.kernels: dict[str, Kernel] = {}  # by the name in the graph
         self.unsaved: dict[str, str] = {}  # what each of those is, if no file could name it
-        self.gates: list[Gate] = []  # of the loaded programs that it calls
+        self.set_up: list[RunOnce] = []  # of the loaded programs that it calls
         self.inlining: list[object] = []  # the traced functions that are being called
         self.recursive: dict[object, tuple[str, bool]] = {}  # a name, and whether an effect
-        self.repaired: set[tuple[Node, object]] = set()
         self._names: dict[Kernel, str] = {}
 
     @contextlib.contextmanager
@@ -135,7 +134,7 @@ class Trace:
         """Call a loaded function's plan directly, in the same request."""
         plan, convention = function._plan, function._convention
         what = f"the call of the loaded function {plan.name!r}"
-        self.gates += function._gates
+        self.set_up += function._set_up
         operands = {}
         for parameter, value in zip(
             convention.parameters, convention.bind(args, kwargs), strict=True

@@ -1,12 +1,13 @@
 """What a kernel becomes at one place in one loaded program.
 
-The linker shows a kernel a `Site` and gets back a binding, of one of five kinds. The runtime knows
-these kinds and no kernel.
+The linker shows a kernel a `Site` and gets back a binding, of one of the kinds below. The runtime
+knows these kinds and no kernel.
 
 Registers hold plain values: `int`, `bool` and `float` for scalars, and a NumPy array or NumPy
 scalar for a `!tfrt_fallback.tf_tensor`. `FallbackTensor` wraps one only where users' code sees it.
 """
 
+import functools
 import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextvars import Context
@@ -93,6 +94,8 @@ class Policy(NamedTuple):
     max_concurrency: int | None = None
     max_batch_size: int | None = None
     batch_timeout: float = 0.0
+    split_on: tuple[type[BaseException], ...] = (Exception,)  # the errors that split a batch
+    size_of: Callable[..., int] | None = None  # of one call's operands in a batch, if not 1
     owner: object = None  # calls with the same owner share a concurrency limit
     variant: object = None  # and with the same variant too, a batch
 
@@ -110,12 +113,17 @@ class Compute:
     # Makes placement adaptive, for a body whose time depends on its operands. Called like the
     # body, it returns the amount of work in units of about a nanosecond. `total_size` is cheapest.
     work: Callable[..., float] | None = None
-    calls_blas: bool = False  # with `work`: on the loop, BLAS is kept to one thread
+    calls_blas: bool = False  # with `work`: a large call claims its cores from the thread budget
     template: Template | None = None
     context: Context | None = None  # run in a copy of this, not in the request's context
     pure: bool = False  # same operands, same results, no effect: small constant cases are folded
     fresh: bool = False  # each result is a new, writable buffer that nothing else refers to
     effect: bool = False  # once started it may finish although the request has failed
+    # A built-in kernel "writes" the state of its loaded program if a later call could tell. It only
+    # "uses" state if it reads that, or if its effect does not outlast the call. An effect with
+    # neither, such as printing, is seen outside the program.
+    state: Literal["uses", "writes"] | None = None
+    delegate: str | None = None  # the name of the user's kernel that a built-in one runs
     policy: Policy | None = None
     device: str | None = None  # None: the op's `device` attribute, if that names a device
     label: str | None = None  # for errors and traces, where it says more than the kernel's name
@@ -123,6 +131,22 @@ class Compute:
     # has the same context and work, and gives the same results and errors for such operands.
     specialise: Callable[[Mapping[int, Any], Sequence[Layout]], "Compute | Constant"] | None = None
     regular: bool = False  # once specialised: the work and the results' layouts never vary
+
+    def work_of(self, operands: Sequence[Any]) -> float:
+        try:
+            return 0.0 if self.work is None else self.work(*operands)
+        except Exception:
+            return 0.0  # The operands are wrong, and the kernel itself says best how.
+
+    def in_context(self) -> Callable[..., Any]:
+        """Return the body, made to run in a copy of `context` if there is one."""
+        if self.context is None:
+            return self.body
+        return functools.partial(_run_in_copy, self.context, self.body)
+
+
+def _run_in_copy(context: Context, body: Callable[..., Any], *operands: Any) -> Any:
+    return context.copy().run(body, *operands)
 
 
 def total_size(*tensors: Any) -> float:
@@ -159,6 +183,33 @@ class Loop(NamedTuple):
 
     body: Callee
     counted: bool
+    # As in Python, the first error in the state ends the loop and fails all its results. Otherwise
+    # an error is a value like any other, as in TFRT, and only a failed condition ends the loop.
+    raises: bool = False
+
+
+class Map(NamedTuple):
+    """Call `body` on each item of an iterable, and give the list of its results.
+
+    The operands are a chain if the body has effects, the iterable, and what else the body takes.
+    At most `limit` items have work under way. The first error fails every result.
+    """
+
+    body: Callee
+    limit: float
+
+
+class Recover(NamedTuple):
+    """Give the operand at `attempt`, unless that is an error of one of the kinds `on`.
+
+    Then give the other of two operands or, if there is a `handler`, call it on all the operands
+    with the exception in the attempt's place. An `attempt` of 1 follows a chain, whose own error is
+    never recovered. A handler's op gives that chain too, as its first result.
+    """
+
+    on: tuple[type[BaseException], ...]
+    attempt: int
+    handler: Callee | None = None
 
 
 class Control(Protocol):
@@ -179,15 +230,13 @@ class Control(Protocol):
         size: int,
         max_size: int,
         timeout: float,
+        max_running: int | None = None,
     ) -> AsyncValue[Any]:
         """Add `item` to the batch under `key`, which concurrent requests share, for its result.
 
         A batch closes at a total `size` of `max_size` or after `timeout` seconds. Then
         `await run(control, items)` gives a result for each item; it may use `control.detach`.
         """
-
-    def absorb(self, error: BaseException) -> None:
-        """Mark `error` as handled, so that it is not logged."""
 
     def busy(self) -> bool:
         """Whether this request has other inline work that is ready to run."""
@@ -208,12 +257,6 @@ class Suspend(NamedTuple):
     """
 
     body: Callable[..., Suspension | Sequence[Any]]
-    catches: bool = False  # an operand that is an error arrives as a failed `AsyncValue`
-    relays: bool = False  # although it catches, its first operand's error fails its first result
-    # The results that an error from a started function is sure to fail: all, or that in its place.
-    propagates: Literal["none", "same", "all"] = "none"
-    # The operands that are its results if none is an error. Compiled code then skips the body.
-    passes: tuple[int, ...] = ()
 
 
-Binding: TypeAlias = Constant | Compute | Branch | Loop | Suspend
+Binding: TypeAlias = Constant | Compute | Branch | Loop | Map | Recover | Suspend

@@ -83,6 +83,7 @@ class TfOp(NamedTuple):
     hints: frozenset[str]  # attributes that cannot change the results, such as `use_cudnn_on_gpu`
     allowed: Mapping[str, Collection[str]]  # the names of the dtypes that a type attribute may be
     state: State | None
+    transient: bool  # what it writes or checks leaves no trace once the call has ended
     fresh: bool  # as `Compute.fresh`
     work: Callable[..., float] | None  # as `Compute.work`; None if the size does not matter
     calls_blas: bool  # as `Compute.calls_blas`
@@ -144,6 +145,7 @@ def tf_op(
     signature: str,
     *,
     state: State | None = None,
+    transient: bool = False,
     fresh: bool = False,
     work: Callable[..., float] | None = total_size,
     calls_blas: bool = False,
@@ -172,6 +174,7 @@ def tf_op(
             frozenset(hints.split()),
             allowed,
             state,
+            transient,
             fresh,
             work,
             calls_blas,

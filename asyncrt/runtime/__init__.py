@@ -1,1 +1,1 @@
-"""Runs plans: requests, the interpreter, work queues, batching and observers."""
+"""Runs plans. `core/` says what they mean, `launch/` starts slow steps, the rest admits calls."""

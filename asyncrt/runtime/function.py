@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import copy_context
-from typing import TYPE_CHECKING, Any, Protocol, overload
+from typing import Any, Protocol, overload
 
-from asyncrt.compiler.analysis import callees_first
 from asyncrt.compiler.plan import Plan
 from asyncrt.runtime.convention import Convention
-from asyncrt.runtime.failures import Failure
-from asyncrt.runtime.frame import Frame
-from asyncrt.runtime.handover import hand_over
-from asyncrt.runtime.initialiser import Gate
-from asyncrt.runtime.lane import enter
-from asyncrt.runtime.late import Late
-from asyncrt.runtime.observing import EVERYWHERE
-from asyncrt.runtime.request import AwaitedRequest, ExecutedRequest, Request
-from asyncrt.runtime.segments import run_segment
+from asyncrt.runtime.core.failures import Failure
+from asyncrt.runtime.core.placeholder import Placeholder
+from asyncrt.runtime.core.request import Request
+from asyncrt.runtime.core.results import AwaitedRequest, Call, ExecutedRequest
+from asyncrt.runtime.core.tiered import TieredFrame
+from asyncrt.runtime.engine import Engine
+from asyncrt.runtime.loop_state import EVERYWHERE, enter
+from asyncrt.runtime.set_up import RunOnce
+from asyncrt.runtime.tiering import compile_reachable
 from asyncrt.values.async_value import AsyncValue
-
-if TYPE_CHECKING:
-    from asyncrt.runtime.runtime import Runtime
 
 
 class Tracer(Protocol):
@@ -74,6 +70,13 @@ class Execution(Sequence[AsyncValue[Any]]):
         else:
             scheduler.post(self._request.cancel)
 
+    def _when_idle(self, callback: Callable[[], object]) -> None:
+        """Call `callback` once the request has no inline work ready, which may be at once."""
+        if self._request.stopped:  # Its values go first, once the kernel that cancelled it returns.
+            self._request.scheduler.call_soon(callback)
+        else:
+            self._request.when_idle(callback)
+
     def __repr__(self) -> str:
         return f"<Execution of {self._request.name} {self._results}>"
 
@@ -82,12 +85,12 @@ class LoadedFunction:
     """A function of a loaded program."""
 
     def __init__(
-        self, runtime: Runtime, plan: Plan, convention: Convention, *gates: Gate | None
+        self, engine: Engine, plan: Plan, convention: Convention, *set_up: RunOnce | None
     ) -> None:
-        self._runtime = runtime
+        self._engine = engine
         self._plan = plan
         self._convention = convention
-        self._gates = [gate for gate in gates if gate is not None]  # emptied once all are passed
+        self._set_up = [once for once in set_up if once is not None]  # emptied once all have run
 
     def __repr__(self) -> str:
         takes = ", ".join(f"{p.name}: {p.type}" for p in self._convention.parameters)
@@ -100,57 +103,49 @@ class LoadedFunction:
         return self._call(args, kwargs)
 
     async def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        plan, lane = self._plan, self._runtime._lane()
-        scheduler = lane.scheduler
+        plan, state = self._plan, self._engine.state()
         arguments = self._convention.arguments(args, kwargs)
         del args, kwargs
-        context = copy_context()
-        count = len(plan.result_types)
-        # Nothing stands between the call and its compiled code, if it has any.
-        direct = (
-            lane.room > 0
-            and not (lane.closed or self._gates or lane.observers or EVERYWHERE)
+        context, scheduler = copy_context(), state.scheduler
+        if (
+            plan.code.call is not None
+            and state.room > 0
+            and not (state.closed or self._set_up or state.observers or EVERYWHERE)
             and scheduler.may_run()
-        )
-        if direct and plan.call is not None:
+        ):
             # One plain call, which needs a request only if it does not run to its end.
-            scheduler.busy = True
-            try:
-                outcome = context.run(scheduler.invoke, (plan.call, (scheduler, *arguments)))
-            finally:
-                scheduler.busy = False
-            if type(outcome) is not Failure:
-                lane.tally.requests["completed"] += 1
+            outcome = scheduler.call(state, context, plan.code.call, (scheduler, *arguments))
+            if type(outcome) is tuple:
+                state.tally.requests["completed"] += 1
                 return self._convention.results(outcome)
-            request = AwaitedRequest(lane, plan.name, context, count)
-            request.work.append(
-                (hand_over, Frame(request, plan, request, range(count), 1), outcome)
-            )
-            del outcome
-            arguments.clear()
-            lane.start(request, takes_room=True)
-        elif direct and plan.wiring is not None and not lane.deterministic:
-            request = AwaitedRequest(lane, plan.name, context, count)
-            lane.enrol(request, True)
-            frame = Frame(request, plan, request, range(count), 1)
-            frame.waits = plan.wiring.waits.copy()
-            run_segment(frame, plan.wiring.entry, *arguments)
-            del frame
-            arguments.clear()
+            request = AwaitedRequest(state, plan.name, context, len(plan.result_types))
+            request.push((self._resume, request, outcome))
+            del outcome, arguments
+            state.start(request, takes_room=True)
         else:
-            request = AwaitedRequest(lane, plan.name, context, count)
-            request.work.append((self._begin if self._gates else enter, request, (plan, arguments)))
-            lane.admit(request)
-        del arguments
+            request = AwaitedRequest(state, plan.name, context, len(plan.result_types))
+            request.push((self._begin if self._set_up else enter, request, (plan, arguments)))
+            del arguments
+            state.admit(request)
+        del context
         if not request.ended:
-            await request.wait()
+            try:
+                await request.end()
+            except asyncio.CancelledError:
+                request.cancel()  # It has ended already, unless this was thrown in by hand.
+                request.failure, request.results = None, []
+                raise
         if request.failure is not None:
             raise request.take_error()
-        return self._convention.results(request.results)
+        results, request.results = request.results, []
+        return self._convention.results(results)
+
+    def _resume(self, request: Call, unwound: Any) -> None:
+        TieredFrame.resume(request, self._plan, unwound, request, 1)
 
     def execute(self, *args: Any) -> Execution:
         """Start the function with every argument explicit. Any may be an unresolved value."""
-        plan, lane = self._plan, self._runtime._lane()
+        plan, state = self._plan, self._engine.state()
         if len(args) != len(plan.argument_types):
             takes = ", ".join(plan.argument_types)
             raise TypeError(f"{plan.name} takes ({takes}), but was given {len(args)} arguments")
@@ -160,37 +155,33 @@ class LoadedFunction:
         ]
         results: list[AsyncValue[Any]] = [AsyncValue() for _ in plan.result_types]
         request = ExecutedRequest(
-            lane, plan.name, copy_context(), results, self._convention.exposers
+            state, plan.name, copy_context(), results, self._convention.exposers
         )
-        request.work.append((self._begin_explicit, request, arguments))
-        lane.admit(request)
+        request.push((self._begin_explicit, request, arguments))
+        state.admit(request)
         return Execution(request, results)
 
     async def warm_up(self) -> None:
         """Compile the function and set up its program now, without calling it."""
-        lane = self._runtime._lane()
-        for gate in self._gates:
-            while closed := gate.first_closed():
-                await closed.open(lane)
-        for plan in callees_first([self._plan]):
-            while plan.compilation is not None:
-                plan.compilation.advance()
-                await asyncio.sleep(0)
+        for last in self._set_up:
+            while once := last.first_to_run():
+                await once.start(self._engine.state())
+        await compile_reachable(self._plan)
 
-    def _begin_explicit(self, request: Request, arguments: list[Any]) -> None:
+    def _begin_explicit(self, request: Call, arguments: list[Any]) -> None:
         for position, value in enumerate(arguments):
             if not isinstance(value, AsyncValue):
                 continue
             if value.done():
                 arguments[position] = self._outcome(position, value)
             else:
-                arguments[position] = Late(request)
+                arguments[position] = Placeholder(request)
                 request.watch(value, self._arrived, (position, arguments[position]))
         self._begin(request, (self._plan, arguments))
 
-    def _arrived(self, argument: tuple[int, Late], value: AsyncValue[Any]) -> None:
-        position, late = argument
-        late.resolve(self._outcome(position, value))
+    def _arrived(self, argument: tuple[int, Placeholder], value: AsyncValue[Any]) -> None:
+        position, placeholder = argument
+        placeholder.resolve(self._outcome(position, value))
 
     def _outcome(self, position: int, value: AsyncValue[Any]) -> Any:
         if (error := value.exception()) is not None:
@@ -200,19 +191,19 @@ class LoadedFunction:
         except (TypeError, ValueError) as problem:
             return Failure(problem.with_traceback(None))
 
-    def _begin(self, request: Request, call: tuple[Plan, list[Any]]) -> None:
+    def _begin(self, request: Call, call: tuple[Plan, list[Any]]) -> None:
         """Enter the function once the set-up functions have run."""
-        for gate in self._gates:
-            closed = gate.first_closed()
-            if closed is not None and closed.plan is self._plan:
-                closed.skip()
-            elif closed is not None:
-                request.watch(closed.open(request.lane), self._after_gate, (request, call))
+        for last in self._set_up:
+            once = last.first_to_run()
+            if once is not None and once.plan is self._plan:
+                once.skip()
+            elif once is not None:
+                request.watch(once.start(self._engine.state()), self._after_set_up, (request, call))
                 return
-        self._gates = []
+        self._set_up = []
         enter(request, call)
 
-    def _after_gate(self, waiting: tuple[Request, Any], outcome: AsyncValue[None]) -> None:
+    def _after_set_up(self, waiting: tuple[Call, Any], outcome: AsyncValue[None]) -> None:
         request, call = waiting
         if (error := outcome.exception()) is not None:
             request.stop(Failure(error))

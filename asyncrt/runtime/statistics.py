@@ -12,6 +12,7 @@ from asyncrt.values.errors import Cancelled
 @dataclass(slots=True)
 class _Batches:
     count: int = 0
+    halves: int = 0
     items: int = 0
     max_size: int = 0
     wait: float = 0.0
@@ -19,6 +20,7 @@ class _Batches:
 
     def add(self, other: _Batches) -> None:
         self.count += other.count
+        self.halves += other.halves
         self.items += other.items
         self.max_size = max(self.max_size, other.max_size)
         self.wait += other.wait
@@ -38,8 +40,9 @@ class Tally:
         else:
             self.requests["cancelled" if isinstance(error, Cancelled) else "failed"] += 1
 
-    def count_batch(self, label: str, size: int, wait: float) -> None:
-        self._batches.setdefault(label, _Batches()).add(_Batches(1, size, size, wait, wait))
+    def count_batch(self, label: str, size: int, wait: float, is_half: bool) -> None:
+        batch = _Batches(1, is_half, size, size, wait, wait)
+        self._batches.setdefault(label, _Batches()).add(batch)
 
     def add(self, other: Tally) -> None:
         for name, count in other.requests.items():
@@ -51,6 +54,7 @@ class Tally:
         return {
             label: {
                 "count": batches.count,
+                "halves": batches.halves,
                 "mean_size": batches.items / batches.count,
                 "max_size": batches.max_size,
                 "mean_wait": batches.wait / batches.count,

@@ -8,6 +8,7 @@ races with resolving.
 import asyncio
 import contextlib
 import logging
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator
@@ -28,17 +29,21 @@ class _Trampoline(threading.local):
     """Runs one thread's callbacks in turn, so a long line of values needs no deep stack."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self.queue: deque[tuple[_Callback, Context, AsyncValue[Any]]] = deque()
         self.depth = 0
 
     def run(self, callback: _Callback, context: Context, value: "AsyncValue[Any]") -> None:
-        self.depth += 1
+        depth = self.depth
         try:
+            self.depth = depth + 1
             _call(callback, context, value)
-            while self.depth == 1 and self.queue:
+            while not depth and self.queue:
                 _call(*self.queue.popleft())
         finally:
-            self.depth -= 1
+            self.depth = depth
 
     def run_in_turn(self, callback: _Callback, context: Context, value: "AsyncValue[Any]") -> None:
         if self.depth:
@@ -48,6 +53,9 @@ class _Trampoline(threading.local):
 
 
 _trampoline = _Trampoline()
+if hasattr(os, "register_at_fork"):
+    # A child that was forked inside a callback never returns from it, so would run no other.
+    os.register_at_fork(after_in_child=_trampoline.reset)
 
 
 def _call(callback: _Callback, context: Context, value: "AsyncValue[Any]") -> None:

@@ -71,7 +71,7 @@ def ensure_shape(site: Site, *, shape: Shape) -> Body:
     return body
 
 
-@tf_op("CheckNumerics", "tensor: T -> output: T", T=FLOATS, state="effect")
+@tf_op("CheckNumerics", "tensor: T -> output: T", T=FLOATS, state="effect", transient=True)
 def check_numerics(site: Site, *, message: str) -> Body:
     def body(x: Tensor) -> Tensor:
         if np.isfinite(x).all():
@@ -94,7 +94,7 @@ def _summarize(tensor: Tensor, limit: int) -> str:
     return " ".join(map(_show, shown.tolist())) + ("..." if shown.size < elements.size else "")
 
 
-@tf_op("Assert", "condition: bool, data: *T ->", state="effect", work=None)
+@tf_op("Assert", "condition: bool, data: *T ->", state="effect", transient=True, work=None)
 def assert_(site: Site, *, summarize: int = 3) -> Body:
     def body(condition: Tensor, *data: Tensor) -> None:
         if not scalar(condition, "the condition"):

@@ -3,13 +3,13 @@
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from contextvars import Context
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from asyncrt.registry import Compute, Constant, Layout, Site, dtypes, ir, no_work
 from asyncrt.registry.tensors import convert
-from asyncrt.registry.tf_ops import Argument, Body, TfOp
+from asyncrt.registry.tf_ops import Argument, Body, State, TfOp
 from asyncrt_kernels.support import detached
 from asyncrt_kernels.tf.precision import unwidened
 from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor, dtype_of, is_small
@@ -18,6 +18,12 @@ from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor, dtype_of, is_smal
 QUIET = Context()
 QUIET.run(np.seterr, all="ignore")
 
+_PROGRAM_STATE: Mapping[State | None, Literal["uses", "writes"]] = {
+    "handle": "uses",
+    "reads": "uses",
+    "random": "uses",
+    "writes": "writes",
+}
 _KINDS = {
     bool: "a bool",
     int: "an integer",
@@ -50,6 +56,7 @@ def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Co
         pure=op.pure,
         fresh=op.fresh,
         effect=op.state in ("writes", "effect"),
+        state="uses" if op.transient else _PROGRAM_STATE.get(op.state),
         label=f"tf.{op.name}",
         specialise=functools.partial(_specialise, op, site, attributes) if op.pure else None,
     )

@@ -83,7 +83,8 @@ def _whole_array_work(handle: Tensor, *others: Tensor) -> float:
 def _array_op(
     name: str, signature: str, state: State, work: Body | None = None, **more: Any
 ) -> Body:
-    return tf_op(f"TensorArray{name}V3", signature, state=state, work=work, shaped_by=None, **more)
+    name = f"TensorArray{name}V3"
+    return tf_op(name, signature, state=state, transient=True, work=work, shaped_by=None, **more)
 
 
 @_array_op(

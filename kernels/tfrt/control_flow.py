@@ -14,6 +14,7 @@ from asyncrt.registry import (
     Site,
     Suspend,
     declare_linked,
+    ir,
 )
 from asyncrt_kernels.support import callees, check_types, value_types
 from asyncrt_kernels.tfrt.completion import as_called
@@ -98,7 +99,10 @@ def case(site: Site) -> Branch:
 )
 def while_(site: Site) -> Loop:
     """Call a function on its own results for as long as the last of them is true."""
-    return Loop(as_called(site, callees(site, 1)[0], condition_last=True), counted=False)
+    body = as_called(site, callees(site, 1)[0], condition_last=True)
+    # A loop over Python's values comes from `while_loop`, and fails as Python's `while` would.
+    is_python = set(value_types(site.result_types)) == {ir.OBJECT_TYPE}
+    return Loop(body, counted=False, raises=is_python)
 
 
 def _parse_repeat(parser: OpParser) -> None:

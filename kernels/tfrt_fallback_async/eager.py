@@ -85,7 +85,9 @@ def _link_eager(name: str, site: Site, attributes: Mapping[str, Any]) -> Compute
     is_handle = outputs == [tensorflow.api.resource.as_datatype_enum] and not definition.input_arg
     if not is_handle or "shared_name" not in [attribute.name for attribute in definition.attr]:
         body = _eager_body(name, site, attributes)
-        return Compute(body, blocking=True, effect=definition.is_stateful, label=f"tf.{name}")
+        if definition.is_stateful:  # The definition does not say what it does with that state.
+            return Compute(body, blocking=True, effect=True, state="writes", label=f"tf.{name}")
+        return Compute(body, blocking=True, label=f"tf.{name}")
     # TensorFlow's names hold for the whole process, and a resource belongs to one loaded program.
     key = ("TensorFlow resource", name, attributes.get("shared_name") or object())
     if key not in site.resources:

@@ -70,8 +70,9 @@ def _bind_users(site: Site, kernel: Kernel) -> Binding:
     def bind(attributes: ir.Attributes) -> Binding:
         op = site.op._replace(name=kernel.name, attributes=attributes)
         binding = kernel.bind(site._replace(op=op))
-        if isinstance(binding, Compute) and not binding.device:
-            binding = dataclasses.replace(binding, device=None)  # The executeop chooses.
+        if isinstance(binding, Compute):  # With no device of its own, the executeop chooses.
+            device = binding.device or None
+            binding = dataclasses.replace(binding, device=device, delegate=kernel.name)
         return binding
 
     try:

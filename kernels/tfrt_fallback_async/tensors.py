@@ -69,7 +69,7 @@ def set_resource(site: Site) -> Compute:
     def body(tensor: Tensor) -> None:
         kept[index] = keep(tensor)
 
-    return Compute(body, effect=True)
+    return Compute(body, effect=True, state="writes")
 
 
 @declare_linked(

@@ -10,8 +10,8 @@ from pytest import approx
 import asyncrt
 from asyncrt.bench.inputs import generate_inputs
 from asyncrt.bench.profile import Profiler, advise
-from asyncrt.runtime.observers import KernelEvent, RequestEvent
-from asyncrt.runtime.observing import EVERYWHERE
+from asyncrt.observe.events import KernelEvent, RequestEvent
+from asyncrt.observe.observation import EVERYWHERE
 from tests.bench import targets
 from tests.conftest import SHARED, needs_shared
 

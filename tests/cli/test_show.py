@@ -32,6 +32,11 @@ def lines_of(outcome):
     return [" ".join(line.split()) for line in outcome.out.splitlines()]
 
 
+def test_it_says_when_a_function_compiles_to_one_plain_call(cli):
+    text = "func.func @main(%a: i32) -> i32 { %b = tfrt.add.i32 %a, %a  tfrt.return %b : i32 }"
+    assert "form flat (one plain call)" in lines_of(cli("show", write(text)))
+
+
 def test_it_lists_counts_costs_placement_and_unknown_kernels(cli):
     assert lines_of(cli("show", write(MIXED))) == [
         "function main",
@@ -39,6 +44,7 @@ def test_it_lists_counts_costs_placement_and_unknown_kernels(cli):
         "outputs none",
         "kernels 8 (4 inline, 1 constant, 1 thread, 1 task, 1 missing)",
         "cost total 5004, critical path 5004, threshold 1000",
+        "form 3 segments",
         "missing my.unknown",
         "count cost placement kernel",
         "1 5000 thread tfrt.mul.i32",

@@ -118,6 +118,22 @@ async def test_an_asynchronous_client_and_a_clients_executor_serve_too(cluster, 
             assert await asyncio.gather(function(1), function(2)) == [5, 7]
 
 
+async def test_dasks_own_retries_do_not_hide_an_effects_error(client):
+    charge = asyncrt.kernel(device="far", effect=True)(lambda: 1 // 0)
+    with pytest.raises(ZeroDivisionError):
+        await on(client.get_executor(retries=2), lambda: charge())()
+    with pytest.importorskip("dask").annotate(retries=2), pytest.raises(ZeroDivisionError):
+        await on(client, lambda: charge())()
+
+
+async def test_the_callers_annotations_reach_the_scheduler(client, scheduler):
+    with pytest.importorskip("dask").annotate(resources={"GPU": 1}):  # No worker has one.
+        call = start(on(client, lambda: add(1))())
+    await until(lambda: states(scheduler, "add") == ["no-worker"])
+    call.cancel()
+    await asyncio.wait([call])
+
+
 async def test_kernels_that_workers_cannot_import_travel_by_value(client):
     class Local(Exception):
         pass

@@ -1,13 +1,15 @@
 """`@batched`: concurrent requests share a call."""
 
 import asyncio
+import itertools
 
+import numpy as np
 import pytest
 
 import asyncrt
 from asyncrt import batched, function, kernel
 from tests.frontend.test_tracing import bound
-from tests.runtime.support import logged_errors, turns, who
+from tests.runtime.support import PATIENCE, block, logged_errors, turns, until, wait, who
 
 pytestmark = pytest.mark.usefixtures("tier")
 NEVER = 3600
@@ -98,25 +100,33 @@ async def test_requests_that_have_left_never_reach_the_model():
     assert seen == list(range(8, 19))
 
 
-async def test_a_batch_outlives_a_caller_and_its_lost_error_is_logged(stage, caplog):
-    @batched(max_batch_size=2, batch_timeout=NEVER)
-    async def model(xs):
-        stage.note(xs[0])
-        await stage.gate(xs[0])
-        return [1 // x for x in xs]
+async def test_a_batch_outlives_a_caller_and_is_cancelled_with_the_last(stage):
+    @batched(max_batch_size=2, batch_timeout=NEVER, max_concurrency=2)
+    async def model(tags):
+        return [await wait(tag=tags[0])] * len(tags)
 
     runtime = asyncrt.Runtime()
     traced = runtime.load(function(model))
-    first, second, *lost = [asyncio.create_task(traced(x)) for x in (1, 1, 0, 0)]
-    await stage.started(0)
+    first, second, *lost = [asyncio.create_task(traced(tag)) for tag in "aabb"]
+    await stage.started("b")
     for task in (first, *lost):
         task.cancel()
-    await asyncio.wait(lost)
-    stage.release(1)
-    stage.release(0)
-    assert await second == 1
+    stage.release("c")
+    assert await results(map(traced, "cc")) == [1, 1]  # It takes the cancelled batch's slot.
+    stage.release("a")
+    assert await second == 1 and stage.cancelled == ["b"]
+
+
+async def test_the_error_of_a_batch_that_every_caller_has_left_is_logged(stage, caplog):
+    runtime = asyncrt.Runtime()
+    model = batched(max_batch_size=1)(lambda tags: block(tag=tags[0]))
+    task = asyncio.create_task(runtime.load(function(model))("bad"))
+    await stage.started("bad")
+    task.cancel()
+    await asyncio.wait([task])
+    stage.release("bad")
     await runtime.quiesce()
-    assert len(logged_errors(caplog)) == 1
+    assert logged_errors(caplog) == ["bad"]
 
 
 async def test_a_batched_method_gets_its_instance_and_has_batches_for_each():
@@ -136,3 +146,107 @@ async def test_a_batched_method_gets_its_instance_and_has_batches_for_each():
     a, b = Model(2), Model(3)
     calls = [call(a, 1), call(b, 1), call(a, 10), call(b, 10)]
     assert await results(calls) == [(2, 2), (3, 2), (20, 2), (30, 2)]
+
+
+async def test_the_halves_of_a_failed_batch_run_side_by_side_and_are_counted(stage):
+    @batched(max_batch_size=4, batch_timeout=NEVER)
+    async def model(xs):
+        if len(xs) == 4:
+            raise OSError
+        await wait(tag="half")
+        return xs
+
+    runtime = asyncrt.Runtime()
+    calls = asyncio.ensure_future(results(map(runtime.load(function(model)), range(4))))
+    await until(lambda: len(stage.ran) == 2)
+    stage.release("half")
+    assert await calls == [0, 1, 2, 3]
+    (figures,) = runtime.stats()["batches"].values()
+    assert (figures["count"], figures["halves"]) == (3, 2)
+
+
+async def test_halves_keep_to_max_concurrency():
+    running, peaks = [], []
+
+    @batched(max_batch_size=8, batch_timeout=NEVER, max_concurrency=2)
+    async def model(xs):
+        running.append(None)
+        peaks.append(len(running))
+        await turns()
+        running.pop()
+        raise OSError
+
+    await results(map(bound(model), range(8)))
+    assert (len(peaks), max(peaks)) == (15, 2)
+
+
+@pytest.mark.parametrize(
+    ("split_on", "calls"), [(ValueError, 1), ((), 1), ((KeyError, OSError), 7)]
+)
+async def test_only_the_errors_of_split_on_split_a_batch(caplog, split_on, calls):
+    seen = []
+
+    @batched(max_batch_size=4, batch_timeout=NEVER, split_on=split_on)
+    def model(xs):
+        seen.append(xs)
+        raise ConnectionError
+
+    outcomes = await results(map(bound(model), range(4)))
+    assert list(map(type, outcomes)) == [ConnectionError] * 4 and len(seen) == calls
+    assert logged_errors(caplog) == []
+
+
+def test_split_on_takes_exception_classes():
+    with pytest.raises(ValueError, match="split_on= takes an exception class"):
+        batched(split_on=[OSError])
+
+
+class Rows:
+    def __init__(self, count, items):
+        self.count, self.items = count, items
+
+    def __len__(self):
+        return self.count
+
+    def __iter__(self):
+        return iter(self.items())
+
+
+class Table(Rows):
+    columns = ("label", "score")
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda xs: None,
+        lambda xs: (x for x in xs),
+        lambda xs: np.float32(1)[...],
+        lambda xs: Rows(len(xs), lambda: "abc"),
+        lambda xs: Rows(len(xs), itertools.count),
+        lambda xs: Rows(len(xs), lambda: 1 // 0),
+        lambda xs: Table(len(xs), lambda: Table.columns),
+    ],
+    ids=["none", "generator", "scalar", "other length", "endless", "broken", "table"],
+)
+async def test_a_result_that_is_not_a_list_of_rows_fails_every_caller(body, count):
+    traced = bound(batched(max_batch_size=count, batch_timeout=NEVER)(body))
+    async with asyncio.timeout(PATIENCE):
+        outcomes = await results(map(traced, range(count)))
+    assert all(isinstance(outcome, Exception) for outcome in outcomes)
+
+
+async def test_a_batch_that_never_answers_does_not_keep_its_slot(stage, clock):
+    @batched(timeout=1, max_concurrency=1, batch_timeout=0.25)
+    async def model(tags):
+        return [await wait(tag=tags[0])]
+
+    traced = bound(model)
+    silent = asyncio.create_task(traced("silent"))
+    await clock.advance(1)
+    assert isinstance((await results([silent]))[0], TimeoutError)
+    stage.release("next")
+    following = asyncio.create_task(traced("next"))
+    await clock.advance(0.25)
+    assert await following == 1 and stage.cancelled == ["silent"]

@@ -192,8 +192,7 @@ async def test_a_handler_never_gives_a_coroutine_as_its_value(stage):
 
     assert await recovered(lambda error: [later(n) for n in (1, 2)]) == [2, 3]
     assert await recovered(plain) == "bad"
-    with pytest.raises(TypeError, match="not through a helper"):
-        await recovered(lambda error: helper())
+    assert await recovered(lambda error: helper()) == 1
 
 
 @pytest.mark.parametrize(

@@ -26,9 +26,11 @@ from tests.runtime.support import (
 pytestmark = pytest.mark.usefixtures("tier")
 
 
-async def test_a_timeout_cancels_the_attempt(stage):
-    with pytest.raises(TimeoutError, match=r"within 0\.001 s"):
-        await bound(lambda: kernel(timeout=0.001)(wait.__wrapped__)(tag="a"))()
+async def test_a_timeout_cancels_the_attempt(stage, clock):
+    task = asyncio.create_task(bound(lambda: kernel(timeout=0.5)(wait.__wrapped__)(tag="a"))())
+    await clock.advance(0.5)
+    with pytest.raises(TimeoutError, match=r"within 0\.5 s"):
+        await task
     assert stage.cancelled == ["a"]
 
 

@@ -133,7 +133,7 @@ async def test_an_error_marks_its_kernel_its_request_and_their_metrics(otel):
         assert [event.name for event in span.events] == ["exception"]
     for name in ("asyncrt.request.duration", "asyncrt.kernel.duration"):
         (point,) = otel.metrics()[name].data.data_points
-        assert point.attributes["error.type"] == "Boom"
+        assert point.attributes["error.type"] == "tests.runtime.support.Boom"
 
 
 async def test_a_recovered_error_marks_only_its_kernel(otel):
@@ -156,7 +156,7 @@ async def test_a_cancelled_request_ends_its_span_and_stops_being_active(otel, st
     caller.cancel()
     await asyncio.wait([caller])
     assert active() == 0
-    assert otel.spans()["held"].attributes["error.type"] == "Cancelled"
+    assert otel.spans()["held"].attributes["error.type"].endswith(".Cancelled")
 
 
 async def test_durations_are_in_seconds_with_fine_buckets(otel, stage):

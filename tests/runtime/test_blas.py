@@ -8,8 +8,9 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 import asyncrt
-from asyncrt.compiler import blas
+from asyncrt.devices.blas import Blas
 from asyncrt.registry.tf_ops import tf_op
+from asyncrt.registry.threads import BUDGET, ON_LOOP, ON_WORKER
 from tests.fallback.programs import expand
 
 OPENBLAS = ThreadpoolController().select(internal_api="openblas").select(threading_layer="pthreads")
@@ -22,9 +23,9 @@ def threads():
 
 @pytest.fixture(autouse=True)
 def nine_cores(monkeypatch):
-    monkeypatch.setattr(blas, "_threads", blas._Threads())
-    monkeypatch.setattr(blas._threads, "_cores", 9)
-    monkeypatch.setattr(blas, "ON_LOOP", blas.Claim(9))
+    monkeypatch.setattr(BUDGET, "engines", [Blas()])
+    monkeypatch.setattr(BUDGET, "cores", 9)
+    monkeypatch.setattr(ON_LOOP, "shares", 9)
     with OPENBLAS.limit(limits=6):
         yield
 
@@ -50,7 +51,7 @@ async def test_busy_workers_divide_the_cores_that_the_loop_leaves(workers, each)
 
 
 def test_the_users_number_is_never_raised():
-    with blas.ON_WORKER:
+    with ON_WORKER:
         assert threads() == 6
 
 
@@ -60,7 +61,7 @@ async def test_the_number_is_restored_after_a_failure():
 
     async with asyncrt.Runtime(threads=1) as runtime:
         kernel = asyncrt.kernel(cost=5000)(body)
-        blas._threads._cores = 2
+        BUDGET.cores = 2
         with pytest.raises(OSError, match="no luck"):
             await runtime.load(asyncrt.function(lambda: kernel()))()
     assert threads() == 6
@@ -86,7 +87,7 @@ async def test_a_product_on_the_loop_gets_one_thread(tier, monkeypatch):
 
 
 def test_the_reset_after_a_fork_gives_the_number_back():
-    with blas.ON_LOOP:
-        blas._threads.reset_after_fork()
+    with ON_LOOP:
+        BUDGET.reset_after_fork()
         assert threads() == 6
     assert threads() == 6

@@ -7,7 +7,7 @@ import weakref
 import pytest
 
 import asyncrt
-from asyncrt.runtime import scheduler
+from asyncrt.runtime.core import scheduler
 from tests.runtime.support import Boom, func, inline, load, no_cyclic_garbage, op, turns
 
 pytestmark = pytest.mark.usefixtures("tier")
@@ -96,7 +96,8 @@ async def test_a_failure_that_is_cancelled_in_the_queue_leaves_no_cycle(stage, c
         await stage.started("bad")
         stage.release("bad")
         asyncio.get_running_loop().call_soon(execution.cancel)
-        runtime._lane().scheduler.end_slice()  # The failure waits, and the cancel gets in first.
+        # The failure waits, and the cancel gets in first.
+        runtime._engine.state().scheduler.end_slice()
         await turns()
         assert stage.cancelled == [] and isinstance(execution[0].exception(), asyncrt.Cancelled)
 
@@ -104,7 +105,7 @@ async def test_a_failure_that_is_cancelled_in_the_queue_leaves_no_cycle(stage, c
 async def test_a_handler_that_is_cancelled_at_any_step_leaves_no_cycle(stage, monkeypatch, caplog):
     caplog.set_level("CRITICAL", "asyncrt")
     monkeypatch.setattr(scheduler, "_SLICE", 0)  # One piece of work in each turn.
-    monkeypatch.setattr(scheduler, "_CAREFREE", 0)
+    monkeypatch.setattr(scheduler, "_UNWATCHED", 0)
     traced = asyncrt.function(lambda: asyncrt.recover(inline(tag="bad"), handler=inline))
     function = asyncrt.Runtime().load(traced)
     with no_cyclic_garbage():

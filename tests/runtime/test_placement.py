@@ -51,7 +51,7 @@ async def test_blocking_kernels_get_as_many_threads_as_they_need():
     assert sorted(results) == list(range(12))
 
 
-async def test_dependent_costly_kernels_go_to_a_thread_in_one_hop(stage):
+async def test_dependent_costly_kernels_go_to_a_thread_in_one_hop(stage, clock):
     lines = (
         op("a", "inline", "x", cost=5000),
         "%b = tfrt.add.i32 %a, %x",

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import asyncrt
 from asyncrt import AsyncValue, Cancelled, KernelError
-from asyncrt.compiler import analysis, partition
+from asyncrt.compiler import analysis
 from tests.conftest import LOOPS
 from tests.runtime.support import Boom, func, load, op, outcomes, turns
 
@@ -168,7 +168,7 @@ async def check(text, model, arguments, tier, patience):
         execution.cancel()
         for got, wanted in zip(summary(await outcomes(execution)), expected, strict=True):
             assert got in (wanted, Cancelled)
-        threads = runtime._compute_pool._threads
+        threads = runtime._engine.pools.compute._threads
     for thread in threads:  # An abandoned one may still be writing to `calls`.
         thread.join()
     assert len(asyncio.all_tasks()) == 1
@@ -180,14 +180,13 @@ async def check(text, model, arguments, tier, patience):
     seed=st.integers(0, 2**32),
     arguments=st.tuples(st.integers(-(2**31), 2**31 - 1), st.integers(-3, 3)),
     patience=st.integers(0, 4),
-    block=st.sampled_from([2, 5, 64]),
+    longest=st.sampled_from([2, 5, 64]),
 )
 def test_both_tiers_give_what_plain_python_gives(
-    monkeypatch, caplog, loop, seed, arguments, patience, block
+    monkeypatch, caplog, loop, seed, arguments, patience, longest
 ):
     caplog.set_level("CRITICAL", "asyncrt")
-    monkeypatch.setattr(partition, "MAX_STEPS", block)
-    monkeypatch.setattr(analysis, "MAX_STEPS", block)
+    monkeypatch.setattr(analysis, "MAX_STEPS", longest)
     generator = Generator(seed)
     _, model = generator.function(0, "main")
     with asyncio.Runner(loop_factory=LOOPS[loop]) as runner:
@@ -217,10 +216,10 @@ async def test_a_long_function_compiles_a_piece_at_a_time(monkeypatch, capsys):
     monkeypatch.setenv("ASYNCRT_DUMP_CODE", "1")
     lines = [f"%v{i + 1} = tfrt.add.i32 %v{i}, %v0" for i in range(640)]
     function = load(func("v0", "v640", *lines), compile="auto")
-    function._plan.cold_calls = 0
+    function._plan.code.cold_calls = 0
     execution = function.execute(1)
     pieces = []
-    while function._plan.compilation is not None:
+    while function._plan.code.job is not None:
         pieces.append(capsys.readouterr().err.count("def "))
         await asyncio.sleep(0)
     assert max(pieces) == 1 and len(pieces) >= 10

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import asyncrt
-from asyncrt.compiler import specialiser
-from asyncrt.compiler.variant import Variant
-from asyncrt.runtime import scheduler
+from asyncrt.compiler.codegen import specialiser
+from asyncrt.compiler.codegen.variant import Variant
+from asyncrt.runtime.core import scheduler
 from tests.conftest import needs_shared
 from tests.fallback.programs import expand, floats
 from tests.tensorflow.test_recorded import CASES, FIXTURES, arrays
@@ -73,7 +73,7 @@ def describe(value):
 async def compiled(function):
     """Let the loop turn until it has nothing left to compile, and a fresh slice."""
     await asyncio.sleep(0)
-    while function._runtime._lane().scheduler._compilations:
+    while function._engine.state().scheduler._jobs:
         await asyncio.sleep(0)
 
 
@@ -227,7 +227,7 @@ async def test_the_cache_is_bounded_and_remakes_versions_ever_more_rarely(varian
         for size in range(1, 6):
             await pair.call("f", np.arange(size, dtype=np.float32), 0)
     assert 2 < len(variants) <= 7
-    namespace = pair.programs[1]["f"]._plan.call.__globals__
+    namespace = pair.programs[1]["f"]._plan.code.call.__globals__
     (versions,) = [value for name, value in namespace.items() if name.startswith("versions")]
     assert len(versions) == 2
 

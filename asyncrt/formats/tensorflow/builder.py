@@ -10,6 +10,7 @@ from asyncrt import ir
 from asyncrt.formats.tensorflow.emit import execute_op
 from asyncrt.formats.tensorflow.graph import Constant, Graph, Node, Value
 from asyncrt.registry import Callee, Compute, Site, find_kernel
+from asyncrt.registry.folding import fold
 from asyncrt.values.dtypes import DType
 
 # The ops that are folded on constants of any size: what is done to weights on their way to use.
@@ -88,13 +89,12 @@ class Folder:
             if node.op in _BROADCASTING:
                 size += math.prod(np.broadcast_shapes(*(operand.shape for operand in operands)))
             binding = kernel.bind(site) if kernel and self.spend(size) else None
-            if not isinstance(binding, Compute):
-                return None
-            with np.errstate(all="ignore"):
-                results = binding.body(*(operand.array for operand in operands))
         except Exception:
             return None  # The op stays, and says what is wrong if it ever runs.
-        return [self.constant(result) for result in ([results] if node.arity == 1 else results)]
+        if not isinstance(binding, Compute):
+            return None
+        results = fold(binding, [operand.array for operand in operands], node.arity)
+        return None if results is None else list(map(self.constant, results))
 
 
 class Builder:

@@ -1,0 +1,1 @@
+"""Observers. They plug into the runtime, which does not import them."""

@@ -1,0 +1,115 @@
+"""All that one runtime owns: its settings, its threads, and its state on each loop."""
+
+import asyncio
+import contextlib
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from asyncrt import ir
+from asyncrt.compiler.link import Linker
+from asyncrt.registry import Kernel, find_kernel, threads
+from asyncrt.runtime.launch.pools import Pool
+from asyncrt.runtime.launch.routes import Pools
+from asyncrt.runtime.launch.timers import Timers
+from asyncrt.runtime.loop_state import LoopState
+from asyncrt.runtime.settings import Settings
+from asyncrt.runtime.statistics import Tally, spread
+from asyncrt.runtime.tiering import TIERINGS
+
+_JOIN_SECONDS = 0.1  # an idle thread ends in microseconds
+
+
+class Engine:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.pools: Pools | None = None
+        if settings.threads:
+            timers = Timers()
+            compute = Pool("compute", settings.threads, threads.ON_WORKER)
+            self.pools = Pools(
+                compute, Pool("blocking", settings.max_threads, None, timers), timers
+            )
+        self._states: dict[asyncio.AbstractEventLoop, LoopState] = {}
+        self._retired = Tally()  # of the loops that have closed
+        self._closed = False
+        _engines.add(self)
+
+    def linker(
+        self,
+        program: ir.Program,
+        fallback: str | None = None,
+        kernels: Callable[[str], Kernel | None] = find_kernel,
+    ) -> Linker:
+        return Linker(
+            program,
+            threshold=self.settings.cost_threshold,
+            fallback=fallback,
+            kernels=kernels,
+            on_linked=TIERINGS[self.settings.compile],
+        )
+
+    def state(self) -> LoopState:
+        """Return the state on the running loop."""
+        loop = asyncio.get_running_loop()
+        state = self._states.get(loop)
+        if state is None:
+            for other in list(self._states):
+                if other.is_closed() and (retired := self._states.pop(other, None)):
+                    self._retired.add(retired.tally)
+            state = self._states[loop] = LoopState(loop, self.settings, self.pools, self._closed)
+        return state
+
+    def stats(self) -> dict[str, Any]:
+        states = list(self._states.values())
+        total = Tally()
+        for tally in (self._retired, *(state.tally for state in states)):
+            total.add(tally)
+        pools = self.pools
+        return {
+            "requests": {**total.requests, "in_flight": sum(state.in_flight for state in states)},
+            "queues": {
+                "admission": sum(len(state.queued) for state in states),
+                "inline": sum(len(state.scheduler.queue) for state in states),
+                "threads": pools.compute.queued + pools.blocking.queued if pools else 0,
+                "batches": sum(state.batchers.waiting for state in states),
+            },
+            "batches": total.batches(),
+            "loop_lag": spread(lag for state in states for lag in state.scheduler.lags.copy()),
+        }
+
+    async def close(self, timeout: float | None) -> None:
+        state = self.state()
+        self._closed = True
+        for each in list(self._states.values()):
+            each.closed = True
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    await state.quiesce()
+        finally:
+            state.cancel_all()
+            try:
+                await state.quiesce()
+            finally:
+                for owner in self.pools or ():
+                    for thread in owner.close():
+                        thread.join(_JOIN_SECONDS)
+
+    def reset_after_fork(self) -> None:
+        self._states = {}
+        for owner in self.pools or ():
+            owner.reset()
+
+
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+
+
+def _reset_after_fork() -> None:
+    for engine in _engines:
+        engine.reset_after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_after_fork)

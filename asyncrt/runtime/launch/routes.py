@@ -1,0 +1,70 @@
+"""Puts the launchers of one loop together, one for each route that a step can take."""
+
+import itertools
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from asyncrt.compiler.plan import Placement, Route, Step, interned_route
+from asyncrt.runtime.core.failures import Failure
+from asyncrt.runtime.core.request import Launcher, Owner
+from asyncrt.runtime.launch.base import InnerLauncher, Launch
+from asyncrt.runtime.launch.batching import Batched, Batchers
+from asyncrt.runtime.launch.on_loop import Deferrals, InTurn, LoopLaunch
+from asyncrt.runtime.launch.policies import Attempts, Limited
+from asyncrt.runtime.launch.pools import Pool
+from asyncrt.runtime.launch.threads import ThreadLaunch
+from asyncrt.runtime.launch.timers import Timers
+from asyncrt.values.errors import KernelError
+
+
+class Pools(NamedTuple):
+    compute: Pool
+    blocking: Pool
+    timers: Timers
+
+
+def unknown_device(name: str, devices: Mapping[str, object]) -> str:
+    known = ", ".join(map(repr, devices)) or "none"
+    return f"unknown device {name!r}; Runtime(devices=...) or --device gave: {known}"
+
+
+def launch_on_device(
+    devices: Mapping[str, InnerLauncher], owner: Owner, step: Step, operands: list[Any]
+) -> Launch:
+    device: InnerLauncher | None = step.shipping.device or devices.get(step.device)
+    if device is not None:
+        return device(owner, step, operands)
+    launch = Launch(owner, step)
+    error = KernelError(unknown_device(step.device, devices), "NotFound")
+    launch.end_soon(Failure(error).blame(step))
+    return launch
+
+
+def launchers(
+    pools: Pools | None, on_device: InnerLauncher, batchers: Batchers, turns: Deferrals
+) -> Mapping[Route, Launcher]:
+    """With no pools, everything runs on the loop in turn, and no adaptive step is launched."""
+    places: dict[Placement, InnerLauncher] = {
+        Placement.INLINE: LoopLaunch,
+        Placement.THREAD: LoopLaunch,
+        Placement.BLOCKING: LoopLaunch,
+        Placement.TASK: Launch,
+        Placement.DEVICE: on_device,
+    }
+    if pools is not None:
+        places[Placement.ADAPTIVE] = places[Placement.THREAD] = partial(ThreadLaunch, pools.compute)
+        places[Placement.BLOCKING] = partial(ThreadLaunch, pools.blocking)
+    slots: dict[object, Any] = {}
+    found: dict[Route, Launcher] = {}
+    for placement, *options in itertools.product(places, *[(False, True)] * 3):
+        route = interned_route(*options, placement)
+        launcher = places[route.placement]
+        if route.limited:
+            launcher = partial(Limited, slots, launcher)
+        if route.batched:
+            launcher = partial(Batched, batchers, launcher)
+        if route.timed_or_retried:
+            launcher = partial(Attempts, launcher)
+        found[route] = launcher if pools is not None else partial(InTurn, turns, launcher)
+    return found

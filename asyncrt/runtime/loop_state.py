@@ -1,0 +1,141 @@
+"""A runtime's state on one event loop: the requests that it has admitted, and its launchers."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import math
+from collections import OrderedDict
+from collections.abc import Sequence
+from contextvars import copy_context
+from typing import Any, cast
+
+from asyncrt.compiler.plan import Plan, Step
+from asyncrt.registry import Callee
+from asyncrt.runtime.core.request import CURRENT, Owner, Request
+from asyncrt.runtime.core.results import Call, ExecutedRequest
+from asyncrt.runtime.core.scheduler import scheduler_of
+from asyncrt.runtime.core.tiered import TieredFrame
+from asyncrt.runtime.launch.base import Launch
+from asyncrt.runtime.launch.batching import Batchers
+from asyncrt.runtime.launch.on_loop import Deferrals
+from asyncrt.runtime.launch.routes import Pools, launch_on_device, launchers
+from asyncrt.runtime.settings import Settings
+from asyncrt.runtime.statistics import Tally
+from asyncrt.values import limits
+from asyncrt.values.async_value import AsyncValue, wake
+from asyncrt.values.errors import Overloaded
+
+EVERYWHERE: list[Any] = []  # the observers of every runtime
+_PATIENCE = 4
+
+
+class LoopState:
+    """It is its requests' `Host`. Everything here runs on its loop, so nothing needs a lock."""
+
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, settings: Settings, pools: Pools | None, closed: bool
+    ) -> None:
+        self.scheduler = scheduler_of(loop)
+        self.max_depth = limits.CALL_DEPTH.value
+        self.tally = Tally()
+        self.closed = closed
+        self.room = settings.max_in_flight  # for more requests in flight
+        self.observers = settings.observers
+        self.queued: OrderedDict[Request, None] = OrderedDict()
+        self._settings = settings
+        # For a caller's request, whether it takes up room. For one of the runtime's own, None.
+        self._running: dict[Request, bool | None] = {}
+        self._idle_waiters: list[asyncio.Future[None]] = []
+
+        # Without threads a run is repeatable, so its order must not depend on the time.
+        self.patience = math.inf if pools is None else _PATIENCE
+        turns = Deferrals(self.scheduler, one_at_a_time=pools is None)
+        self.defer = turns.add
+        self.batchers = Batchers(pools and pools.timers, self.tally.count_batch)
+        on_device = functools.partial(launch_on_device, settings.devices)
+        self.launchers = launchers(pools, on_device, self.batchers, turns)
+
+    @property
+    def in_flight(self) -> int:
+        return sum(takes_room is not None for takes_room in list(self._running.values()))
+
+    def admit(self, request: Request) -> None:
+        """Run a caller's request now or in its turn. Raises `Overloaded` if it cannot wait."""
+        if self.room > 0 and not self.closed:
+            self.start(request, takes_room=True)
+        elif self._is_nested(request):  # It would wait for ever, behind the request that it serves.
+            self.start(request, takes_room=False)
+        elif not self.closed and len(self.queued) < self._settings.max_queued:
+            self.queued[request] = None
+        else:
+            request.discard()
+            if self.closed:
+                raise RuntimeError("the runtime is closed")
+            self.tally.requests["shed"] += 1
+            raise Overloaded(f"{self.in_flight} requests in flight and {len(self.queued)} queued")
+
+    def _is_nested(self, request: Request) -> bool:
+        outer = request.parent
+        while outer is not None and (outer.host is not self or outer.ended):
+            outer = outer.parent
+        return outer is not None or self.scheduler.running is self  # A flat call has no request.
+
+    def start(self, request: Request, takes_room: bool | None) -> None:
+        self._start_quietly(request, takes_room)
+        request.wake()
+
+    def _start_quietly(self, request: Request, takes_room: bool | None) -> None:
+        self.enrol(request, takes_room)
+        if (self.observers or EVERYWHERE) and self._settings.observe is not None:
+            request.observation = self._settings.observe(request, (*self.observers, *EVERYWHERE))
+
+    def enrol(self, request: Request, takes_room: bool | None = None) -> None:
+        self._running[request] = takes_room
+        if takes_room:
+            self.room -= 1
+        request.context.run(CURRENT.set, request)
+
+    def release(self, request: Request) -> None:
+        if request in self._running:
+            takes_room = self._running.pop(request)
+        else:
+            del self.queued[request]
+            takes_room = False
+        if takes_room is not None:
+            self.tally.count(request.error)
+        if request.observation is not None:
+            request.observation.end(request)
+        if takes_room:
+            self.room += 1
+            if self.queued:
+                admitted, _ = self.queued.popitem(last=False)
+                self._start_quietly(admitted, takes_room=True)
+                self.scheduler.enqueue(admitted)
+        while self._idle_waiters and not self._running:
+            wake(self._idle_waiters.pop())
+
+    def detach(self, function: Callee, arguments: Sequence[Any]) -> list[AsyncValue[Any]]:
+        results: list[AsyncValue[Any]] = [AsyncValue() for _ in function.result_types]
+        request = ExecutedRequest(self, function.name, copy_context(), results)
+        request.push((enter, request, (cast(Plan, function), list(arguments))))
+        self.start(request, None)
+        return results
+
+    def await_returned(self, owner: Owner, step: Step, coroutine: Any) -> Launch:
+        return Launch(owner, step).await_returned(coroutine)
+
+    async def quiesce(self) -> None:
+        while self._running:
+            self._idle_waiters.append(self.scheduler.loop.create_future())
+            await self._idle_waiters[-1]
+
+    def cancel_all(self) -> None:
+        for request in [*self.queued, *self._running]:
+            request.cancel()
+
+
+def enter(request: Call, call: tuple[Plan, list[Any]]) -> None:
+    """The first work of a request."""
+    frame_type = TieredFrame if request.observation is None else request.observation.frame_type
+    frame_type.enter(request, call[0], call[1], request, 1)
