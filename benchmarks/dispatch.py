@@ -35,6 +35,21 @@ def tree() -> Graph:
     return [*graph, (ADDITIONS, 0)]
 
 
+def chain_into_tree(*, mirrored: bool = False) -> Graph:
+    """A chain of half the additions, whose every value then feeds a tree.
+
+    Mirrored, the tree pairs the first value with the last, so no order keeps few of them alive.
+    """
+    graph = chain()[: ADDITIONS // 2]
+    values = list(range(2, 2 + len(graph)))
+    if mirrored:
+        values = [v for pair in zip(values, values[::-1], strict=True) for v in pair][: len(values)]
+    for first in range(0, ADDITIONS - 2, 2):
+        graph.append((values[first], values[first + 1]))
+        values.append(len(graph) + 1)
+    return graph
+
+
 def as_program(graph: Graph, kernel: str) -> Any:
     lines = ["func.func @main(%0: i32, %1: i32) -> i32 {"]
     lines += [
@@ -132,6 +147,8 @@ async def beside_an_endless_loop() -> None:
 async def main() -> None:
     await additions("Chain", chain())
     await additions("Tree", tree())
+    await additions("Chain into a tree", chain_into_tree())
+    await additions("The same, mirrored", chain_into_tree(mirrored=True))
     await one_kernel()
     await tensor_chain()
     await beside_an_endless_loop()

@@ -1,4 +1,4 @@
-"""asyncrt inside a service: a request's overhead, batching, loop lag and a long soak.
+"""asyncrt inside a service: batching, loop lag and a long soak.
 
 Run `python benchmarks/service.py`.
 """
@@ -16,47 +16,6 @@ from measuring import heartbeat_p99, row, run, side_by_side
 from numpy.typing import NDArray
 
 import asyncrt
-
-
-async def fetch(key: int) -> int:
-    await asyncio.sleep(0)
-    return key + 1
-
-
-def cheap(value: int) -> int:
-    return value * 3 % 1009
-
-
-def join(*values: int) -> int:
-    return sum(values)
-
-
-async def handwritten(key: int) -> int:
-    async def branch(key: int) -> int:
-        return cheap(cheap(cheap(cheap(cheap(await fetch(key))))))
-
-    async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(branch(key)) for _ in range(4)]
-    return await fetch(join(*[task.result() for task in tasks]))
-
-
-fetch_kernel = asyncrt.kernel(fetch)
-cheap_kernel = asyncrt.kernel(cost=1)(cheap)
-join_kernel = asyncrt.kernel(cost=1)(join)
-
-
-@asyncrt.function
-def traced(key: Any) -> Any:
-    branches = [fetch_kernel(key) for _ in range(4)]
-    for _ in range(5):
-        branches = [cheap_kernel(value) for value in branches]
-    return fetch_kernel(join_kernel(*branches))
-
-
-async def handler() -> None:
-    assert await traced(7) == await handwritten(7)
-    times = await side_by_side([lambda: traced(7), lambda: handwritten(7)])
-    row("A handler / the same on `TaskGroup`", *times, at_most=1.25)
 
 
 async def batching() -> None:
@@ -124,6 +83,10 @@ async def soak(requests: int = 1_000_000) -> None:
             raise ValueError(number)
         return number
 
+    @asyncrt.kernel(cost=1)
+    def tripled(number: int) -> int:
+        return 3 * number
+
     async def call(number: int) -> None:
         with contextlib.suppress(ValueError):
             await function(number)
@@ -139,7 +102,7 @@ async def soak(requests: int = 1_000_000) -> None:
     gc.collect()
     gc.disable()
     async with asyncrt.Runtime() as runtime:
-        function = runtime.load(asyncrt.function(lambda n: cheap_kernel(score(lookup(n)))))
+        function = runtime.load(asyncrt.function(lambda n: tripled(score(lookup(n)))))
         for start in range(0, requests, 100):
             await wave(start)
             if start == requests // 10:
@@ -160,7 +123,6 @@ async def soak(requests: int = 1_000_000) -> None:
 
 
 async def main() -> None:
-    await handler()
     await batching()
     await lag_beside_numpy()
     await soak()
