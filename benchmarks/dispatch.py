@@ -104,6 +104,28 @@ async def one_kernel() -> None:
     row("`await fn()` on one kernel / an empty task", *times, at_most=1)
 
 
+EMPTY_SIGNATURE = """
+func.func @main(%x: !tfrt_fallback.tf_tensor) -> !tfrt_fallback.tf_tensor attributes {
+  asyncrt.inputs = [["x", f32, #corert.shape<?x8>]],
+  asyncrt.outputs = [["y", f32, #corert.shape<?x8>]]
+} {
+  tfrt.return %x : !tfrt_fallback.tf_tensor
+}
+"""
+
+
+async def call_entry() -> None:
+    function, calls = asyncrt.load(asyncrt.parse(EMPTY_SIGNATURE))["main"], 100
+    x = np.ones((1, 8), np.float32)
+
+    async def job() -> None:
+        for _ in range(calls):
+            await function(x=x)
+
+    (seconds,) = await side_by_side([job])
+    row("`await fn(x=...)` on an empty signature / 1.5 µs", seconds / calls, 1.5e-6, at_most=1)
+
+
 async def tensor_chain() -> None:
     tensor = "!tfrt_fallback.tf_tensor"
     lines = [f"func.func @main(%0: {tensor}) -> {tensor} {{"]
@@ -150,6 +172,7 @@ async def main() -> None:
     await additions("Chain into a tree", chain_into_tree())
     await additions("The same, mirrored", chain_into_tree(mirrored=True))
     await one_kernel()
+    await call_entry()
     await tensor_chain()
     await beside_an_endless_loop()
 

@@ -55,7 +55,7 @@ async def heartbeat_p99(beats: int = 1500) -> float:
 
 def duration(seconds: float) -> str:
     for unit, scale in (("s", 1.0), ("ms", 1e-3)):
-        if seconds >= scale:
+        if seconds >= 0.9995 * scale:  # Any less would not round up to 1,000 of the next unit.
             return f"{seconds / scale:.3g} {unit}"
     return f"{seconds * 1e6:.3g} µs"
 

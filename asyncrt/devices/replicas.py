@@ -12,6 +12,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Sequence
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +24,6 @@ from asyncrt.compiler.recipes import adopt
 from asyncrt.formats.files import read_program
 from asyncrt.registry import Compute, Kernel, Site, find_kernel
 from asyncrt.registry.signature import parse_signature
-from asyncrt.runtime.convention import Convention
 from asyncrt.runtime.engine import Engine
 from asyncrt.runtime.function import LoadedFunction
 from asyncrt.runtime.launch.routes import unknown_device
@@ -174,7 +174,15 @@ class _Call:
 
     async def _run(self, *operands: Any) -> Any:
         # This is on the worker's one loop, so no two calls can both load the program.
-        return await _load(self.source).function(self)._call(operands, {})
+        function = _load(self.source).function(self)
+        # A kernel's body takes and gives registers' values, less the chains.
+        convention = function._convention
+        arguments: list[Any] = [CHAIN] * convention.arity
+        for parameter, value in zip(convention.parameters, operands, strict=True):
+            arguments[parameter.position] = value
+        values = await function._run(arguments, copy_context())
+        kept = [values[index] for index in convention.kept]
+        return kept[0] if len(kept) == 1 else kept
 
 
 class _Replica:
@@ -190,24 +198,8 @@ class _Replica:
     def function(self, call: _Call) -> LoadedFunction:
         if call.name not in self._functions:
             adopt(call.kernels)
-            function = self._loaded[call.name]
-            function._convention = _Registers(function._plan.function)
-            self._functions[call.name] = function
+            self._functions[call.name] = self._loaded[call.name]
         return self._functions[call.name]
 
 
 _load = functools.lru_cache(_CACHED_PROGRAMS)(_Replica)
-
-
-class _Registers(Convention):
-    """The convention of a kernel's body: registers' values in and out, less the chains."""
-
-    def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
-        values: list[Any] = [CHAIN] * self._count
-        for parameter, value in zip(self.parameters, args, strict=True):
-            values[parameter.position] = value
-        return values
-
-    def results(self, values: Sequence[Any]) -> Any:
-        kept = [values[index] for index in self._kept]
-        return kept[0] if len(kept) == 1 else kept

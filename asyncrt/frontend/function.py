@@ -123,7 +123,8 @@ class Function(Generic[_P, _R]):
         exact = len(args) == self._arity and not kwargs
         values = args if exact else self._source.flatten(args, kwargs)
         refuse_leaks(*values)
-        return (self._linked or self._link())._call(values, {})  # type: ignore[return-value]
+        linked = self._linked or self._link()
+        return linked._entry(linked, values, {})  # type: ignore[return-value]
 
     def execute(self, *args: Any) -> Execution:
         """Start it with every argument explicit, and a chain first if it has effects."""

@@ -13,7 +13,7 @@ from asyncrt.frontend.graph import Node, Scope, Value, user_location
 from asyncrt.frontend.traced import Traced, TraceError
 from asyncrt.registry import Binding, Branch, Compute, Kernel
 from asyncrt.registry.signature import parse_signature
-from asyncrt.runtime.function import LoadedFunction, tracing
+from asyncrt.runtime.function import LoadedFunction, tracers, tracing
 from asyncrt.runtime.set_up import RunOnce
 
 ANY_SIGNATURE = parse_signature("(any...) -> (any...)")
@@ -34,9 +34,11 @@ class Trace:
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         outer, tracing.tracer = tracing.tracer, self
+        tracers.append(self)
         try:
             yield
         finally:
+            tracers.remove(self)
             tracing.tracer = outer
 
     def check_active(self) -> None:

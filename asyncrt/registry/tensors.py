@@ -5,7 +5,7 @@ a message is first read or written.
 """
 
 from asyncrt.values.schema import Schema
-from asyncrt.values.tensor import FallbackTensor, as_array, convert
+from asyncrt.values.tensor import FallbackTensor, as_array, convert, expose
 from asyncrt.values.tensor_proto import TENSOR_SCHEMA, decode_tensor, dtype_of, encode_tensor
 
 __all__ = [
@@ -17,4 +17,5 @@ __all__ = [
     "decode_tensor",
     "dtype_of",
     "encode_tensor",
+    "expose",
 ]

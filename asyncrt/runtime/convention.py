@@ -27,20 +27,21 @@ class Convention:
 
     def __init__(self, function: ir.Function) -> None:
         self._name = function.name
-        self._count = len(function.argument_types)
+        self.arity = len(function.argument_types)  # chains included
         self.parameters = _parameters(function)  # less the chains
         self.defaults = _defaults(function)
         self._names = {parameter.name for parameter in self.parameters}
-        self._untouched = [p.accept for p in self.parameters] == [None] * self._count
+        self._untouched = [p.accept for p in self.parameters] == [None] * self.arity
         self._by_position = {parameter.position: parameter for parameter in self.parameters}
         self.exposers = [find_type(type_).expose for type_ in function.result_types]
         self._exposes = any(self.exposers)
-        self._kept = [i for i, type_ in enumerate(function.result_types) if type_ != ir.CHAIN_TYPE]
-        outputs = signature_entries(function, ir.SIGNATURE_OUTPUTS, len(self._kept))
+        self.kept = [i for i, type_ in enumerate(function.result_types) if type_ != ir.CHAIN_TYPE]
+        outputs = signature_entries(function, ir.SIGNATURE_OUTPUTS, len(self.kept))
         self.result_names = None if outputs is None else [entry[0] for entry in outputs]
         # One round trip through `struct` checks and converts any number of scalars at C's speed.
         codes = [find_type(type_).code for type_ in function.argument_types]
         self._scalars = None if None in codes else struct.Struct("=" + "".join(map(str, codes)))
+        self.packs_scalars = self._scalars is not None
 
     def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """Return a register's value for every argument, given those that are not chains."""
@@ -55,9 +56,9 @@ class Convention:
             args = self.bind(args, kwargs)
         if self._untouched:
             return list(args)
-        values: list[Any] = [CHAIN] * self._count
+        values: list[Any] = [CHAIN] * self.arity
         for parameter, value in zip(self.parameters, args, strict=False):
-            values[parameter.position] = self._accept(parameter, value)
+            values[parameter.position] = self.accept(parameter, value)
         return values
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
@@ -80,12 +81,13 @@ class Convention:
     def explicit(self, position: int, value: Any) -> Any:
         """Return the register's value for one argument of `execute`."""
         if position in self._by_position:
-            return self._accept(self._by_position[position], value)
+            return self.accept(self._by_position[position], value)
         if not isinstance(value, Chain):
             raise TypeError(f"argument {position} of {self._name} is a chain: pass ready_chain()")
         return value
 
-    def _accept(self, parameter: Parameter, value: Any) -> Any:
+    def accept(self, parameter: Parameter, value: Any) -> Any:
+        """Return the register's value for one argument."""
         if parameter.accept is None:
             return value
         try:
@@ -103,9 +105,9 @@ class Convention:
 
     def arrange(self, values: Sequence[Any]) -> Any:
         """As `results`, for values that need no converting."""
-        if len(self._kept) == 1 and self.result_names is None:
-            return values[self._kept[0]]
-        results = [values[index] for index in self._kept]
+        if len(self.kept) == 1 and self.result_names is None:
+            return values[self.kept[0]]
+        results = [values[index] for index in self.kept]
         if self.result_names is not None:
             return dict(zip(self.result_names, results, strict=False))
         return tuple(results) or None

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,7 @@ from asyncrt.runtime.statistics import Tally, spread
 from asyncrt.runtime.tiering import TIERINGS
 
 _JOIN_SECONDS = 0.1  # an idle thread ends in microseconds
+_NO_LOOP = (object(), None)
 
 
 class Engine:
@@ -32,6 +34,7 @@ class Engine:
                 compute, Pool("blocking", settings.max_threads, None, timers), timers
             )
         self._states: dict[asyncio.AbstractEventLoop, LoopState] = {}
+        self.recent: tuple[object, LoopState | None] = _NO_LOOP  # see `remember`
         self._retired = Tally()  # of the loops that have closed
         self._closed = False
         _engines.add(self)
@@ -60,6 +63,18 @@ class Engine:
                     self._retired.add(retired.tally)
             state = self._states[loop] = LoopState(loop, self.settings, self.pools, self._closed)
         return state
+
+    def remember(self, state: LoopState) -> None:
+        """Let call entries find the running loop's state without asking which loop runs.
+
+        Before Python 3.12 that question makes a system call, which in a sandbox takes as long as
+        a small model does. But a loop installs a method of its own as its thread's hook for
+        asynchronous generators, for just as long as it runs there. So whoever finds that hook
+        installed is on that loop.
+        """
+        hook = sys.get_asyncgen_hooks().firstiter
+        if getattr(hook, "__self__", None) is state.scheduler.loop:
+            self.recent = hook, state
 
     def stats(self) -> dict[str, Any]:
         states = list(self._states.values())
@@ -98,7 +113,7 @@ class Engine:
                         thread.join(_JOIN_SECONDS)
 
     def reset_after_fork(self) -> None:
-        self._states = {}
+        self._states, self.recent = {}, _NO_LOOP
         for owner in self.pools or ():
             owner.reset()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from typing import Any, Protocol, overload
 
 from asyncrt.compiler.plan import Plan
@@ -16,7 +16,8 @@ from asyncrt.runtime.core.request import Request
 from asyncrt.runtime.core.results import AwaitedRequest, Call, ExecutedRequest
 from asyncrt.runtime.core.tiered import TieredFrame
 from asyncrt.runtime.engine import Engine
-from asyncrt.runtime.loop_state import EVERYWHERE, enter
+from asyncrt.runtime.entry import generate_entry
+from asyncrt.runtime.loop_state import enter
 from asyncrt.runtime.set_up import RunOnce
 from asyncrt.runtime.tiering import compile_reachable
 from asyncrt.values.async_value import AsyncValue
@@ -36,6 +37,8 @@ class _Tracing(threading.local):
 
 
 tracing = _Tracing()  # While a thread traces, its calls are recorded rather than run.
+# Those of every thread. Seeing that there are none is quicker than reading a thread's own.
+tracers: list[Tracer] = []
 
 
 class Execution(Sequence[AsyncValue[Any]]):
@@ -91,6 +94,7 @@ class LoadedFunction:
         self._plan = plan
         self._convention = convention
         self._set_up = [once for once in set_up if once is not None]  # emptied once all have run
+        self._entry = generate_entry(engine, plan, convention, self._set_up)
 
     def __repr__(self) -> str:
         takes = ", ".join(f"{p.name}: {p.type}" for p in self._convention.parameters)
@@ -98,35 +102,32 @@ class LoadedFunction:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Return a coroutine that runs the function. Chains are supplied, and dropped."""
-        if tracing.tracer is not None:
+        if tracers and tracing.tracer is not None:
             return tracing.tracer.call_loaded(self, args, kwargs)
-        return self._call(args, kwargs)
+        return self._entry(self, args, kwargs)
 
-    async def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    async def _run(
+        self, arguments: list[Any], context: Context, outcome: Any = None
+    ) -> Sequence[Any]:
+        """Run a call that its entry has not finished, from registers' values to registers' values.
+
+        `outcome` is None unless the entry began a plain call, which did not run to its end.
+        """
         plan, state = self._plan, self._engine.state()
-        arguments = self._convention.arguments(args, kwargs)
-        del args, kwargs
-        context, scheduler = copy_context(), state.scheduler
-        if (
-            plan.code.call is not None
-            and state.room > 0
-            and not (state.closed or self._set_up or state.observers or EVERYWHERE)
-            and scheduler.may_run()
-        ):
-            # One plain call, which needs a request only if it does not run to its end.
-            outcome = scheduler.call(state, context, plan.code.call, (scheduler, *arguments))
+        if outcome is None and plan.code.call is not None and not self._set_up:
+            self._engine.remember(state)
+            outcome = state.call(context, plan.code.call, (state.scheduler, *arguments))
             if type(outcome) is tuple:
-                state.tally.requests["completed"] += 1
-                return self._convention.results(outcome)
-            request = AwaitedRequest(state, plan.name, context, len(plan.result_types))
-            request.push((self._resume, request, outcome))
-            del outcome, arguments
-            state.start(request, takes_room=True)
-        else:
-            request = AwaitedRequest(state, plan.name, context, len(plan.result_types))
+                return outcome
+        request = AwaitedRequest(state, plan.name, context, len(plan.result_types))
+        if outcome is None:
             request.push((self._begin if self._set_up else enter, request, (plan, arguments)))
             del arguments
             state.admit(request)
+        else:
+            request.push((self._resume, request, outcome))
+            del outcome, arguments
+            state.start(request, takes_room=True)
         del context
         if not request.ended:
             try:
@@ -138,7 +139,7 @@ class LoadedFunction:
         if request.failure is not None:
             raise request.take_error()
         results, request.results = request.results, []
-        return self._convention.results(results)
+        return results
 
     def _resume(self, request: Call, unwound: Any) -> None:
         TieredFrame.resume(request, self._plan, unwound, request, 1)
@@ -163,7 +164,7 @@ class LoadedFunction:
 
     async def warm_up(self) -> None:
         """Compile the function and set up its program now, without calling it."""
-        for last in self._set_up:
+        for last in list(self._set_up):
             while once := last.first_to_run():
                 await once.start(self._engine.state())
         await compile_reachable(self._plan)
@@ -193,14 +194,14 @@ class LoadedFunction:
 
     def _begin(self, request: Call, call: tuple[Plan, list[Any]]) -> None:
         """Enter the function once the set-up functions have run."""
-        for last in self._set_up:
+        for last in list(self._set_up):
             once = last.first_to_run()
             if once is not None and once.plan is self._plan:
                 once.skip()
             elif once is not None:
                 request.watch(once.start(self._engine.state()), self._after_set_up, (request, call))
                 return
-        self._set_up = []
+        self._set_up.clear()
         enter(request, call)
 
     def _after_set_up(self, waiting: tuple[Call, Any], outcome: AsyncValue[None]) -> None:

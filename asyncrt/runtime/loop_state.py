@@ -6,8 +6,8 @@ import asyncio
 import functools
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
-from contextvars import copy_context
+from collections.abc import Callable, Sequence
+from contextvars import Context, copy_context
 from typing import Any, cast
 
 from asyncrt.compiler.plan import Plan, Step
@@ -59,6 +59,19 @@ class LoopState:
     @property
     def in_flight(self) -> int:
         return sum(takes_room is not None for takes_room in list(self._running.values()))
+
+    def call(self, context: Context, code: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        """Run a flat function as one plain call, with no request, if nothing stands in its way.
+
+        Return None if it may not start, the tuple of its results if it ran to its end, and else
+        the `Deoptimisation` from which a request must take over.
+        """
+        if self.room <= 0 or self.closed or self.observers or EVERYWHERE:
+            return None
+        outcome = self.scheduler.call(self, context, code, arguments)
+        if type(outcome) is tuple:
+            self.tally.requests["completed"] += 1
+        return outcome
 
     def admit(self, request: Request) -> None:
         """Run a caller's request now or in its turn. Raises `Overloaded` if it cannot wait."""

@@ -14,6 +14,7 @@ from asyncrt.values.tensor_proto import TENSOR_SCHEMA, dtype_of, encode_tensor, 
 # The dtypes that need no second look. The test is on the path of every call.
 _PLAIN = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
 _BYTES = frozenset([bytes])
+_ARRAY, _allocate = np.ndarray, object.__new__  # `expose` is too quick to look these up.
 
 
 class FallbackTensor:
@@ -84,6 +85,16 @@ class FallbackTensor:
         name = (self._stored_dtype or dtype_of(self._value)).name
         values = np.array2string(self.numpy(), separator=", ", prefix="FallbackTensor(")
         return f"FallbackTensor({values}, dtype={name})"
+
+
+def expose(value: Any) -> FallbackTensor:
+    """Wrap what a register holds. An array there is in order already, so this skips the checks."""
+    if type(value) is not _ARRAY:
+        return FallbackTensor(value)
+    tensor: FallbackTensor = _allocate(FallbackTensor)
+    tensor._value = value
+    tensor._stored_dtype = None
+    return tensor
 
 
 def _is_tensorflow(value: Any) -> bool:

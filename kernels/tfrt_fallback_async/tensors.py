@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from asyncrt import FallbackTensor, ProgramError
+from asyncrt import ProgramError
 from asyncrt.registry import (
     Compute,
     OpParser,
@@ -13,13 +13,13 @@ from asyncrt.registry import (
     declare_type,
     ir,
 )
-from asyncrt.registry.tensors import as_array
+from asyncrt.registry.tensors import as_array, expose
 from asyncrt_kernels.tf.support import Tensor, is_true, keeper
 
 _CHAIN, _TENSOR = ir.CHAIN_TYPE, ir.TENSOR_TYPE
 _KEPT = "tfrt_fallback_async resources"
 
-declare_type(_TENSOR, ValueType(accept=as_array, expose=FallbackTensor))
+declare_type(_TENSOR, ValueType(accept=as_array, expose=expose))
 
 
 def _typed_form(parser: OpParser) -> None:

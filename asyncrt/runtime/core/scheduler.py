@@ -98,7 +98,9 @@ class Scheduler:
         function: Callable[..., Any],
         arguments: Sequence[Any],
     ) -> Any:
-        """As `run`, for one `invoke` that has no request."""
+        """As `run`, for one `invoke` that has no request. Return None unless it may run now."""
+        if not self.may_run():
+            return None
         self.running = caller
         try:
             return context.run(self.invoke, (function, arguments))
