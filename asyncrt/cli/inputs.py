@@ -91,7 +91,7 @@ def _convert(value: Any, parameter: Parameter, function: Function) -> Any:
         value = int(value)  # JSON's writers do not tell 3 from 3.0.
     try:
         if parameter.type == TENSOR_TYPE and not hasattr(value, "dtype"):
-            from asyncrt.cli.tensor_literals import literal_tensor
+            from asyncrt.formats.tensor_literals import literal_tensor
 
             value = literal_tensor(value, function, parameter.position)
         return value if parameter.accept is None else parameter.accept(value)

@@ -19,25 +19,35 @@ from typing import Any
 
 from asyncrt.values.errors import ProgramError
 
-_PACKAGE = "tensorflow"
 _FIELD = re.compile(
     r"(?:(?P<repeated>repeated) |oneof (?P<oneof>\w+): )?"
-    r"(?:map<(?P<key>\w+), (?P<value>\w+)>|(?P<type>[\w.]+)) (?P<name>\w+) = (?P<number>\d+)"
+    r"(?:map<(?P<key>\w+), (?P<value>[\w.]+)>|(?P<type>[\w.]+)) (?P<name>\w+) = (?P<number>\d+)"
 )
 _building = threading.RLock()  # Models may load on several threads at once.
 
 
 @functools.cache
-def _pool() -> Any:
-    from google.protobuf import any_pb2, descriptor_pool
+def private_pool() -> Any:
+    from google.protobuf import any_pb2, descriptor_pool, wrappers_pb2
 
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(any_pb2.DESCRIPTOR.serialized_pb)
+    pool.AddSerializedFile(wrappers_pb2.DESCRIPTOR.serialized_pb)
     return pool
 
 
+def _decode_error() -> type[Exception]:
+    """An `except` clause calls this only on a failure, so a parse does not pay for the import."""
+    from google.protobuf.message import DecodeError
+
+    return DecodeError
+
+
 class Schema:
-    """A group of messages. Their fields may have the types of the schemas in `uses`."""
+    """A group of messages. Their fields may have the types of the schemas in `uses`.
+
+    `services` gives each method of a gRPC service the names of its request and its reply.
+    """
 
     def __init__(
         self,
@@ -46,37 +56,39 @@ class Schema:
         *,
         enums: Mapping[str, Mapping[str, int]] | None = None,
         uses: Sequence["Schema"] = (),
+        package: str = "tensorflow",
+        services: Mapping[str, Mapping[str, tuple[str, str]]] | None = None,
     ) -> None:
+        self.package = package
+        self.services = services or {}
         self._file = f"{name}.proto"
         self._messages = messages
         self._enums = enums or {}
         self._uses = uses
-        self._classes: dict[str, Any] = {}
+        self._classes: dict[str, Any] | None = None
 
     def new(self, message: str, /, **fields: Any) -> Any:
         """Return a new `message` that holds `fields`."""
-        if not self._classes:
-            self._build()
-        return self._classes[message](**fields)
+        return (self._classes or self.build())[message](**fields)
 
     def parse(self, message: str, data: bytes | memoryview) -> Any:
         """Read a `message` from its binary form, or raise `ProgramError`."""
-        from google.protobuf.message import DecodeError
-
-        parsed = self.new(message)
+        parsed = (self._classes or self.build())[message]()
         try:
-            parsed.ParseFromString(data)
-        except DecodeError:
+            parsed.MergeFromString(data)
+        except _decode_error():
             raise ProgramError(f"not a valid {message}: it is cut short or corrupt") from None
         return parsed
 
-    def parse_text(self, message: str, text: str) -> Any:
-        """Read a `message` from its text form, skipping the fields that the subset leaves out."""
+    def parse_text(self, message: str, text: str, *, strict: bool = False) -> Any:
+        """Read a `message` from its text form. Unless `strict`, unknown fields are skipped."""
         from google.protobuf import text_format
 
         parsed = self.new(message)
         try:
-            text_format.Parse(text, parsed, descriptor_pool=_pool(), allow_unknown_field=True)
+            text_format.Parse(
+                text, parsed, descriptor_pool=private_pool(), allow_unknown_field=not strict
+            )
         except text_format.ParseError as error:
             # The library's message repeats the position and the whole line, however long.
             reason = re.sub(r"^\d+(:\d+)? : ('.*': )?", "", str(error))[:200]
@@ -90,25 +102,28 @@ class Schema:
             raise ProgramError(f"the {message} is nested too deeply") from None
         return parsed
 
-    def _build(self) -> None:
+    def build(self) -> dict[str, Any]:
+        """Add the schema to the pool unless it is there, and return its classes by name."""
         from google.protobuf import message_factory
 
         with _building:
-            if self._classes:
-                return
+            if self._classes is not None:
+                return self._classes
             for used in self._uses:
-                used._build()
-            built = _pool().AddSerializedFile(self._describe().SerializeToString())
+                used.build()
+            built = private_pool().AddSerializedFile(self._describe().SerializeToString())
             self._classes = {
                 name: message_factory.GetMessageClass(descriptor)
                 for name, descriptor in built.message_types_by_name.items()
             }
+            return self._classes
 
     def _describe(self) -> Any:
         from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-        file = FileDescriptorProto(name=self._file, package=_PACKAGE, syntax="proto3")
-        file.dependency.extend(["google/protobuf/any.proto", *(used._file for used in self._uses)])
+        file = FileDescriptorProto(name=self._file, package=self.package, syntax="proto3")
+        file.dependency.extend(["google/protobuf/any.proto", "google/protobuf/wrappers.proto"])
+        file.dependency.extend(used._file for used in self._uses)
         for name, members in self._enums.items():
             enum = file.enum_type.add(name=name)
             for member, number in members.items():
@@ -117,6 +132,10 @@ class Schema:
             message = file.message_type.add(name=name)
             for field in fields:
                 _add_field(message, field)
+        for name, methods in self.services.items():
+            service = file.service.add(name=name)
+            for method, (request, reply) in methods.items():
+                service.method.add(name=method, input_type=request, output_type=reply)
         return file
 
 

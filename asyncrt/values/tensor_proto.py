@@ -128,7 +128,7 @@ def checked_layout(dtype_number: int, shape_message: Any) -> tuple[DType, tuple[
     return dtype, shape
 
 
-def numbers_from_bytes(content: bytes, dtype: DType, count: int) -> NDArray[Any]:
+def numbers_from_bytes(content: bytes | memoryview, dtype: DType, count: int) -> NDArray[Any]:
     """View `content` as exactly `count` little-endian numbers."""
     if len(content) != count * dtype.size:
         raise ProgramError(
@@ -201,16 +201,30 @@ def serialize_aligned(proto: Any) -> bytes:
 
 
 def tensor_to_message(array: NDArray[Any] | np.generic, dtype: DType | None = None) -> Any:
-    dtype = dtype or dtype_of(array)
-    proto = TENSOR_SCHEMA.new("TensorProto", dtype=dtype.number)
+    proto = TENSOR_SCHEMA.new("TensorProto")
+    write_tensor(proto, array, dtype or dtype_of(array))
+    return proto
+
+
+def write_tensor(
+    proto: Any, array: NDArray[Any] | np.generic, dtype: DType, *, typed: bool = False
+) -> None:
+    """Fill an empty TensorProto. Numbers go in `tensor_content`, or if `typed` in their field."""
+    proto.dtype = dtype.number
     proto.tensor_shape.SetInParent()
     for size in array.shape:
         proto.tensor_shape.dim.add(size=size)
-    if dtype.size:
-        proto.tensor_content = array.tobytes()
-    else:
+    if not dtype.size:
         strings = array.ravel().tolist()
         if not all(isinstance(string, bytes) for string in strings):
             raise TypeError("a resource or variant tensor cannot be serialized")
         proto.string_val.extend(strings)
-    return proto
+    elif not typed:
+        proto.tensor_content = array.tobytes()
+    elif dtype.name.startswith(("float8", "float4")):
+        proto.float8_val = array.tobytes()
+    elif dtype.name in _TYPED_FIELDS:
+        field, carrier = _TYPED_FIELDS[dtype.name]
+        getattr(proto, field).extend(array.ravel().view(carrier).tolist())
+    else:
+        proto.int_val.extend(array.ravel().astype(np.int32).tolist())

@@ -8,28 +8,13 @@ from typing import Any
 import numpy as np
 
 from asyncrt.registry import Site
-from asyncrt.registry.tensors import Schema, decode_tensor, dtype_of, encode_tensor
+from asyncrt.registry.tensors import EXAMPLE_SCHEMA, decode_tensor, dtype_of, encode_tensor
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.sparse import sparse_rows
 from asyncrt_kernels.tf.strings import attribute_bytes, tensor_of
 from asyncrt_kernels.tf.support import INDICES, DType, Tensor, boxed, scalar, staged, vector
 from asyncrt_kernels.tf.tensor_list import PartialShape, describe
 
-_EXAMPLE_SCHEMA = Schema(
-    "example",
-    {
-        "BytesList": ["repeated bytes value = 1"],
-        "FloatList": ["repeated float value = 1"],
-        "Int64List": ["repeated int64 value = 1"],
-        "Feature": [
-            "oneof kind: BytesList bytes_list = 1",
-            "oneof kind: FloatList float_list = 2",
-            "oneof kind: Int64List int64_list = 3",
-        ],
-        "Features": ["map<string, Feature> feature = 1"],
-        "Example": ["Features features = 1"],
-    },
-)
 _KINDS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
 
 _Column = list[list[Any] | None]  # a feature's values in each example, or None where it is absent
@@ -130,7 +115,7 @@ class _Parser:
         """The results in the ops' order. For a scalar, they lack the batch dimension."""
         if serialized.ndim > 1:
             raise ValueError(f"serialized must be a scalar or vector, not {list(serialized.shape)}")
-        examples = [_EXAMPLE_SCHEMA.parse("Example", s).features.feature for s in serialized.flat]
+        examples = [EXAMPLE_SCHEMA.parse("Example", s).features.feature for s in serialized.flat]
         features = (
             (key, dtype, _column(examples, key, dtype))
             for key, dtype in zip(keys, self.types, strict=True)

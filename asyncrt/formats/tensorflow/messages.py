@@ -98,14 +98,15 @@ SAVED_MODEL_SCHEMA = Schema(
         "SignatureDef": [
             "map<string, TensorInfo> inputs = 1",
             "map<string, TensorInfo> outputs = 2",
+            "string method_name = 3",
             "map<string, TensorProto> defaults = 4",
         ],
         "TensorInfo": [
-            "string name = 1",
+            "oneof encoding: string name = 1",
+            "oneof encoding: CooSparse coo_sparse = 4",
+            "oneof encoding: CompositeTensor composite_tensor = 5",
             "DataType dtype = 2",
             "TensorShapeProto tensor_shape = 3",
-            "CooSparse coo_sparse = 4",
-            "CompositeTensor composite_tensor = 5",
         ],
         "CooSparse": [
             "string values_tensor_name = 1",

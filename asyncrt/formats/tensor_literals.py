@@ -13,9 +13,20 @@ _DEFAULTS = {"float64": BY_NAME["float32"], "int64": BY_NAME["int32"]}
 
 def literal_tensor(value: Any, function: ir.Function, register: int) -> Any:
     """Convert to the dtype that the first op to read `register` asks for, else TensorFlow's."""
+    dtype = wanted_dtype(function, register)
+    return with_default_dtype(value) if dtype is None else convert(value, dtype)
+
+
+def wanted_dtype(function: ir.Function, register: int) -> DType | None:
+    """Return the dtype that the first op to read `register` asks for, if one does."""
     for op in function.ops:
         if register in op.operands and (dtype := _operand_dtype(function, op, register)):
-            return convert(value, dtype)
+            return dtype
+    return None
+
+
+def with_default_dtype(value: Any) -> Any:
+    """Convert Python's numbers as TensorFlow does when it is given no dtype."""
     array = as_array(value)
     try:
         return convert(array, _DEFAULTS[array.dtype.name])
