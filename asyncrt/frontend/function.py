@@ -134,6 +134,11 @@ class Function(Generic[_P, _R]):
         """Trace and compile it now, and set up the programs that it calls, without calling it."""
         await (self._linked or self._link()).warm_up()
 
+    def batched(self, *, max_batch_size: int = 32, batch_timeout: float = 0.001) -> LoadedFunction:
+        """Return a function of arrays whose concurrent calls are joined on their first axis."""
+        function = self._linked or self._link()
+        return function.batched(max_batch_size=max_batch_size, batch_timeout=batch_timeout)
+
     def _link(self) -> LoadedFunction:
         engine = (self._runtime or default_runtime())._engine
         trace = self._source.trace()

@@ -212,6 +212,16 @@ class Recover(NamedTuple):
     handler: Callee | None = None
 
 
+class BatchControl(Protocol):
+    """What the body of a batch may do."""
+
+    def detach(self, function: Callee, arguments: Sequence[Any]) -> list[AsyncValue[Any]]:
+        """As `Control.detach`."""
+
+    async def call_detached(self, function: Callee, arguments: Sequence[Any]) -> list[Any]:
+        """Return the results of a call that is cancelled if the batch is."""
+
+
 class Control(Protocol):
     """What a `Suspend` body may do. Use it only on the loop, from the body or its callbacks."""
 
@@ -224,18 +234,19 @@ class Control(Protocol):
     def batch(
         self,
         key: object,
-        run: Callable[["Control", list[Any]], Any],
+        run: Callable[[BatchControl, list[Any]], Any],
         item: Any,
         *,
         size: int,
         max_size: int,
         timeout: float,
         max_running: int | None = None,
+        split_on: tuple[type[BaseException], ...] = (Exception,),
     ) -> AsyncValue[Any]:
         """Add `item` to the batch under `key`, which concurrent requests share, for its result.
 
         A batch closes at a total `size` of `max_size` or after `timeout` seconds. Then
-        `await run(control, items)` gives a result for each item; it may use `control.detach`.
+        `await run(control, items)` gives a result for each item.
         """
 
     def busy(self) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import Context, copy_context
-from typing import Any, Protocol, overload
+from typing import TYPE_CHECKING, Any, Protocol, overload
 
 from asyncrt.compiler.plan import Plan
 from asyncrt.runtime.convention import Convention
@@ -21,6 +23,9 @@ from asyncrt.runtime.loop_state import enter
 from asyncrt.runtime.set_up import RunOnce
 from asyncrt.runtime.tiering import compile_reachable
 from asyncrt.values.async_value import AsyncValue
+
+if TYPE_CHECKING:
+    from asyncrt.registry.row_batching import RowRules
 
 
 class Tracer(Protocol):
@@ -169,6 +174,27 @@ class LoadedFunction:
                 await once.start(self._engine.state())
         await compile_reachable(self._plan)
 
+    def batched(self, *, max_batch_size: int = 32, batch_timeout: float = 0.001) -> LoadedFunction:
+        """Return a function whose concurrent calls are joined on their first axis.
+
+        Calls gather until they have `max_batch_size` rows, or the first has waited `batch_timeout`
+        seconds. Every result must have a row for each row of the inputs.
+        """
+        from asyncrt.registry.row_batching import RowRules
+
+        if type(max_batch_size) is not int or max_batch_size < 1:
+            raise ValueError(
+                f"max_batch_size must be an integer of at least 1, not {max_batch_size!r}"
+            )
+        if not 0 <= batch_timeout < math.inf:
+            raise ValueError(f"batch_timeout must be a number of at least 0, not {batch_timeout!r}")
+        return self._batched_by(RowRules(sys.maxsize, batch_timeout, max_batch_size))
+
+    def _batched_by(self, rules: RowRules) -> LoadedFunction:
+        from asyncrt.runtime.batched import batched_plan  # It imports NumPy.
+
+        return _BatchedFunction(self, batched_plan(self._engine, self._plan, rules))
+
     def _begin_explicit(self, request: Call, arguments: list[Any]) -> None:
         for position, value in enumerate(arguments):
             if not isinstance(value, AsyncValue):
@@ -210,3 +236,12 @@ class LoadedFunction:
             request.stop(Failure(error))
         else:
             self._begin(request, call)
+
+
+class _BatchedFunction(LoadedFunction):
+    def __init__(self, inner: LoadedFunction, plan: Plan) -> None:
+        super().__init__(inner._engine, plan, inner._convention, *inner._set_up)
+        self._inner = inner
+
+    async def warm_up(self, *args: Any, **kwargs: Any) -> None:
+        await self._inner.warm_up(*args, **kwargs)

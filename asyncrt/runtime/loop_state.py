@@ -13,7 +13,7 @@ from typing import Any, cast
 from asyncrt.compiler.plan import Plan, Step
 from asyncrt.registry import Callee
 from asyncrt.runtime.core.request import CURRENT, Owner, Request
-from asyncrt.runtime.core.results import Call, ExecutedRequest
+from asyncrt.runtime.core.results import AwaitedRequest, Call, ExecutedRequest
 from asyncrt.runtime.core.scheduler import scheduler_of
 from asyncrt.runtime.core.tiered import TieredFrame
 from asyncrt.runtime.launch.base import Launch
@@ -134,6 +134,16 @@ class LoopState:
         request.push((enter, request, (cast(Plan, function), list(arguments))))
         self.start(request, None)
         return results
+
+    async def call_detached(self, function: Callee, arguments: Sequence[Any]) -> list[Any]:
+        request = AwaitedRequest(self, function.name, copy_context(), len(function.result_types))
+        request.push((enter, request, (cast(Plan, function), list(arguments))))
+        self.start(request, None)
+        if not request.ended:
+            await request.end()
+        if request.failure is not None:
+            raise request.take_error()
+        return request.results
 
     def await_returned(self, owner: Owner, step: Step, coroutine: Any) -> Launch:
         return Launch(owner, step).await_returned(coroutine)

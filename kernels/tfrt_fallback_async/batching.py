@@ -1,14 +1,12 @@
 """`batch_function`: concurrent requests share one call of a function, joined along axis 0."""
 
 import itertools
-from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
-from asyncrt import Chain, KernelError, ProgramError
+from asyncrt import ProgramError
 from asyncrt.registry import Control, Site, Suspend, Suspension, declare_linked, ir
-from asyncrt_kernels.tf.support import Tensor, one_of
+from asyncrt.registry.row_batching import RowBatcher, RowRules, among_chains
+from asyncrt_kernels.tf.support import one_of
 from asyncrt_kernels.tfrt_fallback_async import forms
 from asyncrt_kernels.tfrt_fallback_async.attributes import plain_attributes
 
@@ -40,7 +38,6 @@ _HINTS = {
     "enable_priority_aware_batch_scheduler_resplit",
     "enable_batching_task_lazy_cancellation",
 }
-_SMALL_CAPTURE = 4096  # bytes
 
 
 @declare_linked(
@@ -74,15 +71,15 @@ class _BatchedFunction:
         self._function = site.functions[0]
         self._result_types = site.result_types
         self._max_rows = _integer(attributes, "max_batch_size", 1)
-        self._timeout = _integer(attributes, "batch_timeout_micros", 0) * 1e-6
-        self._sizes = self._allowed_sizes(attributes)
-        self._rows_per_call = min([self._max_rows, *self._sizes[-1:]])
+        timeout = _integer(attributes, "batch_timeout_micros", 0) * 1e-6
+        sizes = self._allowed_sizes(attributes)
+        rules = RowRules(self._max_rows, timeout, min([self._max_rows, *sizes[-1:]]), sizes)
         self._check_types(site)
         batched = attributes.get("Tin")
         operand_count = site.operand_types.count(ir.TENSOR_TYPE)
         if not isinstance(batched, tuple) or not 0 < len(batched) <= operand_count:
             raise ValueError("Tin must list the types of the operands to batch: one or more")
-        self._batched = len(batched)
+        self._batcher = RowBatcher(self._function, len(batched), rules)
 
     def _allowed_sizes(self, attributes: dict[str, Any]) -> tuple[int, ...]:
         sizes = attributes.get("allowed_batch_sizes", ())
@@ -105,75 +102,5 @@ class _BatchedFunction:
                 raise ValueError(f"@{self._function.name} must {what} {count} tensors")
 
     def submit(self, control: Control, *operands: Any) -> Suspension:
-        tensors = [operand for operand in operands if not isinstance(operand, Chain)]
-        batched, captured = tensors[: self._batched], tensors[self._batched :]
-        rows = self._count_rows(batched)
-        layout = tuple((tensor.dtype, tensor.shape[1:]) for tensor in batched)
-        outcome = control.batch(
-            (self, layout, *map(_identify, captured)),
-            self._run,
-            tensors,
-            size=max(rows, 1),
-            max_size=self._rows_per_call,
-            timeout=self._timeout,
-        )
-        yield outcome
-        return _among_chains(outcome.result(), self._result_types)
-
-    def _count_rows(self, batched: Sequence[Tensor]) -> int:
-        if any(not tensor.ndim for tensor in batched):
-            raise ValueError("batching input tensors must have at least one dimension")
-        rows = len(batched[0])
-        if any(len(tensor) != rows for tensor in batched):
-            raise ValueError("batching input tensors must have the same size along axis 0")
-        if rows > self._max_rows:
-            raise ValueError(
-                f"Task size {rows} is larger than maximum input batch size {self._max_rows}"
-            )
-        return rows
-
-    async def _run(self, control: Control, items: list[list[Tensor]]) -> list[list[Tensor]]:
-        columns = [[item[index] for item in items] for index in range(self._batched)]
-        joined, captured = list(map(_join, columns)), items[0][self._batched :]
-        ends = list(itertools.accumulate(map(len, columns[0])))
-        step = self._rows_per_call  # Only a single large item needs more than one call.
-        calls = [
-            await self._call(control, [tensor[start : start + step] for tensor in joined], captured)
-            for start in range(0, max(ends[-1], 1), step)
-        ]
-        results = list(map(_join, zip(*calls, strict=True)))
-        bounds = itertools.pairwise((0, *ends))
-        return [[result[start:stop] for result in results] for start, stop in bounds]
-
-    async def _call(
-        self, control: Control, batched: list[Tensor], captured: list[Tensor]
-    ) -> list[Tensor]:
-        rows = len(batched[0])
-        size = next((size for size in self._sizes if size >= rows > 0), rows)
-        if size > rows:
-            batched = [np.concatenate([t, t[:1].repeat(size - rows, 0)]) for t in batched]
-        arguments = _among_chains([*batched, *captured], self._function.argument_types)
-        values = [await value for value in control.detach(self._function, arguments)]
-        results = [value for value in values if not isinstance(value, Chain)]
-        for result in results:
-            if result.shape[:1] != (size,):
-                message = f"a batch of {size} rows gave a result of shape {list(result.shape)}"
-                raise KernelError(message, "FailedPrecondition")
-        return [result[:rows] for result in results]
-
-
-def _join(tensors: Sequence[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else np.concatenate(tensors)
-
-
-def _among_chains(tensors: Sequence[Tensor], types: Sequence[str]) -> list[Any]:
-    remaining = iter(tensors)
-    return [Chain() if type_ == ir.CHAIN_TYPE else next(remaining) for type_ in types]
-
-
-def _identify(captured: Tensor) -> Hashable:
-    """A batch has one value for each captured operand, so only requests that agree share one."""
-    if captured.nbytes > _SMALL_CAPTURE:
-        return id(captured)
-    content = tuple(captured.flat) if captured.dtype.hasobject else captured.tobytes()
-    return captured.dtype, captured.shape, content
+        results = yield from self._batcher.submit(control, operands)
+        return among_chains(results, self._result_types)

@@ -11,7 +11,8 @@ from typing import Any, cast
 
 from asyncrt.compiler.placement import place
 from asyncrt.compiler.plan import Plan, Step
-from asyncrt.registry import Callee, Compute, Control, Policy, Suspend
+from asyncrt.registry import Callee, Compute, Policy, Suspend
+from asyncrt.registry.bindings import BatchControl
 from asyncrt.runtime.core.calls import Caller
 from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.placeholder import Placeholder
@@ -133,17 +134,18 @@ class Suspension:
     def batch(
         self,
         key: object,
-        run: Callable[[Control, list[Any]], Any],
+        run: Callable[[BatchControl, list[Any]], Any],
         item: Any,
         *,
         size: int,
         max_size: int,
         timeout: float,
         max_running: int | None = None,
+        split_on: tuple[type[BaseException], ...] = (Exception,),
     ) -> AsyncValue[Any]:
-        # The batch outlives this request, so its control is the host, which can only detach.
-        body = functools.partial(run, cast(Control, self.request.host))
-        policy = Policy(None, 0, max_running, max_size, timeout, size_of=lambda _: size, owner=key)
+        # The batch outlives this request, so its control is the host.
+        body = functools.partial(run, cast(BatchControl, self.request.host))
+        policy = Policy(None, 0, max_running, max_size, timeout, split_on, lambda _: size, key)
         step = Step(self.step.op, Compute(body, policy=policy, device=""), self.step.kernel)
         step.body = body
         place(step, step.compute, 0)
