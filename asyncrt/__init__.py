@@ -15,6 +15,7 @@ _LAZY = {
     "ChromeTrace": "observe.chrome_trace",
     "FallbackTensor": "values.tensor",
     "Function": "frontend.function",
+    "ModelServer": "serve.server",
     "OpenTelemetry": "observe.opentelemetry",
     "batched": "frontend.kernel",
     "benchmark": "bench.api",
@@ -37,6 +38,7 @@ if _typing.TYPE_CHECKING:
     from asyncrt.frontend.kernel import batched, kernel
     from asyncrt.observe.chrome_trace import ChromeTrace
     from asyncrt.observe.opentelemetry import OpenTelemetry
+    from asyncrt.serve.server import ModelServer
     from asyncrt.values.tensor import FallbackTensor
 else:
 
@@ -58,6 +60,7 @@ __all__ = [
     "FallbackTensor",
     "Function",
     "KernelError",
+    "ModelServer",
     "Observer",
     "OpenTelemetry",
     "Overloaded",

@@ -2,7 +2,8 @@
 
 A subcommand is the module of its name in this package, imported only when it is chosen. It has
 `add_arguments(parser)`, and `main(args)`, which returns the exit status. It refuses bad usage or
-input by raising `UsageError`, `ProgramError` or `OSError`.
+input by raising `UsageError`, `ProgramError` or `OSError`. It may have `prepare_arguments(argv)`,
+which rewrites its arguments before they are parsed.
 """
 
 import argparse
@@ -29,6 +30,7 @@ COMMANDS = {
     "translate": "convert a program or a model to .mlir or .bef",
     "show": "list functions, costs and placement, or draw the graph",
     "bench": "measure latency under load",
+    "serve": "serve models over HTTP and gRPC",
 }
 
 
@@ -77,6 +79,7 @@ def _dispatch(argv: Sequence[str]) -> int:
             _add_version(command)
             module.add_arguments(command)
             command.set_defaults(main=module.main)
+            argv = [name, *getattr(module, "prepare_arguments", list)(argv[1:])]
     args = parser.parse_args(argv)
     try:
         status: int = args.main(args)

@@ -24,13 +24,19 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
-def run_loop(main: Coroutine[Any, Any, _T]) -> _T:
-    """Run `main` to its end, on uvloop where it exists. Ctrl-C and SIGTERM cancel it."""
+def run_loop(main: Coroutine[Any, Any, _T], *, clean_up_seconds: float = 0.0) -> _T:
+    """Run `main` to its end, on uvloop where it exists. Ctrl-C and SIGTERM cancel it.
+
+    The process is ended if `main` then takes much more than `clean_up_seconds`.
+    """
     interrupted = Watchdog(INTERRUPTED, "asyncrt: error: interrupted")
     terminated = Watchdog(TERMINATED, "asyncrt: error: terminated")
 
     async def watched() -> _T:
-        with also_on_interrupt(interrupted.arm), cancel_on_sigterm(terminated.arm):
+        with (
+            also_on_interrupt(lambda: interrupted.arm(clean_up_seconds)),
+            cancel_on_sigterm(lambda: terminated.arm(clean_up_seconds)),
+        ):
             return await main
 
     with interrupted, terminated, asyncio.Runner(loop_factory=_new_loop) as runner:

@@ -1,0 +1,57 @@
+"""Makes a version ready to serve, and frees it afterwards, without holding up the loop."""
+
+import asyncio
+import dataclasses
+import functools
+import gc
+from pathlib import Path
+
+from asyncrt.serve import metrics
+from asyncrt.serve.background import in_background
+from asyncrt.serve.models.batching import common_rules, own_rules
+from asyncrt.serve.models.servable import Servable
+from asyncrt.serve.models.warm_up import warm_up
+from asyncrt.serve.settings import Settings
+
+
+class Loader:
+    def __init__(self, settings: Settings, counts: metrics.Metrics) -> None:
+        self.settings = settings
+        self.metrics = counts
+        self._common_rules = common_rules(settings)
+        # Threads that read models would only take turns at the GIL, and take more from the loop.
+        self._reading = asyncio.Lock()
+
+    async def load(self, model: str, number: int, path: Path) -> Servable:
+        async with self._reading:
+            servable = await in_background(self._read, model, number, path)
+        try:
+            await servable.prepare()
+            if self.settings.enable_model_warmup:
+                iterations = self.settings.num_request_iterations_for_warmup
+                await warm_up(servable, iterations, self.metrics)
+        except BaseException:
+            await servable.close()
+            raise
+        return servable
+
+    def _read(self, model: str, number: int, path: Path) -> Servable:
+        rules = self._common_rules
+        if rules and self.settings.enable_per_model_batching_parameters:
+            rules = own_rules(path)
+        if rules:
+            count = functools.partial(_count_batch, self.metrics, (model, str(number)))
+            rules = dataclasses.replace(rules, on_batch=count)
+        return Servable(model, number, path, self.settings, rules)
+
+    def collect(self) -> None:
+        """Free what a version left in reference cycles. An idle server might never do so."""
+        gc.collect()
+
+
+def _count_batch(
+    counts: metrics.Metrics, labels: metrics.Labels, rows: int, waits: list[float]
+) -> None:
+    counts.observe(metrics.BATCH_ROWS, labels, rows)
+    for wait in waits:
+        counts.observe(metrics.BATCH_WAIT, labels, wait)

@@ -1,0 +1,1 @@
+"""Ports, HTTP connections and the gRPC server."""

@@ -1,0 +1,118 @@
+"""Decodes large requests and encodes large replies in other processes.
+
+A parser written in C holds the GIL until it returns, so on a thread it would stall the loop just
+as long. A process also takes the parser's memory with it, and can be killed if its client leaves.
+`ProcessPoolExecutor` can do neither, and would import a service's main module again.
+
+The processes start when they are first needed, and end when their standard input closes. They are
+sent only what the server itself pickled.
+"""
+
+import asyncio
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from asyncrt.serve.background import in_background
+from asyncrt.serve.status import Code, StatusError, status_of
+
+_T = TypeVar("_T")
+
+# Work is weighed in bytes of JSON. This many take the loop about 2 ms to turn into tensors.
+INLINE_WEIGHT = 256 << 10
+_MOST_PROCESSES = 4
+_MOST_WAITING = 128
+_KEEP_BELOW = 32 << 20  # After heavier work a process ends, so that its memory is given back.
+
+
+class Offloader:
+    def __init__(self) -> None:
+        self._idle: list[_Process] = []
+        self._turns = asyncio.Semaphore(max(2, min(os.cpu_count() or 1, _MOST_PROCESSES)))
+        self._calls = 0
+
+    async def run(self, weight: int, function: Callable[..., _T], *args: object) -> _T:
+        """Return `function(*args)`, from another process if `weight` is large."""
+        if weight < INLINE_WEIGHT:
+            return function(*args)
+        if self._calls >= _MOST_WAITING:
+            raise StatusError(Code.UNAVAILABLE, "too many large requests are waiting")
+        self._calls += 1
+        try:
+            async with self._turns:
+                outcome: _T | StatusError = await self._exchange(weight, function, args)
+        finally:
+            self._calls -= 1
+        if isinstance(outcome, StatusError):
+            raise outcome
+        return outcome
+
+    async def _exchange(self, weight: int, *job: object) -> Any:
+        while self._idle and not self._idle[-1].is_alive():
+            self._idle.pop().end()
+        process = self._idle.pop() if self._idle else _Process()
+        keep = False
+        try:
+            outcome = await in_background(process.call, job)
+            keep = weight < _KEEP_BELOW
+            return outcome
+        except (EOFError, OSError, pickle.UnpicklingError):
+            message = "the process that converts large bodies died, perhaps for lack of memory"
+            return StatusError(Code.RESOURCE_EXHAUSTED, message)
+        finally:
+            if keep:
+                self._idle.append(process)
+            else:
+                await asyncio.shield(in_background(process.end))
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().end()
+
+
+class _Process:
+    def __init__(self) -> None:
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
+            start_new_session=True,  # Ctrl-C is for the server, which may still need it to drain.
+        )
+
+    def is_alive(self) -> bool:
+        return self._child.poll() is None
+
+    def call(self, job: object) -> Any:
+        assert self._child.stdin and self._child.stdout
+        pickle.dump(job, self._child.stdin, pickle.HIGHEST_PROTOCOL)
+        self._child.stdin.flush()
+        return pickle.load(self._child.stdout)
+
+    def end(self) -> None:
+        with contextlib.suppress(BrokenPipeError), self._child:  # Leaving closes it and waits.
+            self._child.kill()
+
+
+def _answer_one() -> None:
+    function, args = pickle.load(sys.stdin.buffer)
+    try:
+        outcome = function(*args)
+    except Exception as error:
+        outcome = status_of(error)
+    pickle.dump(outcome, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+    sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    import gc
+
+    gc.disable()  # Parsed JSON has no cycles, and looking for them doubles the time of parsing.
+    with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        while True:
+            _answer_one()
+            gc.collect(0)
