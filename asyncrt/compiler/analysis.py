@@ -89,6 +89,8 @@ def _find_readers(plan: Plan) -> None:
         if len(step.frees) < len(step.inputs):
             step.shares = tuple([r for r in step.inputs if readers[r] > 1])
         results = step.op.results
+        step.closing = step.placement is Placement.CONTROL or not any(readers[r] for r in results)
+        plan.closing += step.closing
         if all(readers[r] <= 1 and r not in plan.returned for r in results):
             successors = {reader[r] for r in results if r in reader}
             if len(successors) == 1:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, Protocol
 
+STARTED = -1  # in place of the count of a segment
+
 
 class Job:
     """Some compiling, done a piece at a time so that the event loop can run in between.
@@ -36,8 +38,16 @@ class Turn(Protocol):
     deadline: float  # of the slice
     stopped: bool  # the request that is running has been stopped, by one of its own kernels
 
+    def end_slice(self) -> None:
+        """Let the loop start what has been launched before any more inline work runs."""
+
     def compile(self, job: Job) -> None:
         """Advance `job` in this turn or later ones."""
+
+
+class Launching(Protocol):
+    def launch(self, owner: Any, step: Any, operands: list[Any]) -> None:
+        """Start a step of the frame `owner`, whose results will arrive later."""
 
 
 class Activation(Protocol):
@@ -45,12 +55,22 @@ class Activation(Protocol):
 
     registers: list[Any]
     unread: dict[int, int]  # how many steps have yet to read a register, once one of them has
+    waits: list[int]  # for how many more segments and suspension points each segment waits
+
+    @property
+    def request(self) -> Launching: ...
 
     def take(self, register: int, reads: int) -> Any:
         """Read a register for so many steps, and release it if no others are left."""
 
-    def launch(self, step: Any, operands: list[Any]) -> None:
-        """Start a step whose results will arrive later."""
+    def start_next(self, step: Any, operands: list[Any]) -> None:
+        """Start a step of control flow, as soon as the segment has returned."""
+
+    def run_later(self, index: int) -> None:
+        """Queue a segment that has nothing left to wait for."""
+
+    def count_ended(self, count: int) -> None:
+        """Note that so many closing steps have ended."""
 
     def emit(self, register: int, value: Any) -> None:
         """Hand a returned register to the caller."""

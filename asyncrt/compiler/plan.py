@@ -10,7 +10,7 @@ import enum
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from asyncrt import ir
 from asyncrt.compiler.cost_model import CostModel
@@ -28,7 +28,7 @@ class Placement(enum.Enum):
     INLINE = "inline"  # on the loop
     ADAPTIVE = "adaptive"  # on the loop or a thread, by operand size and measured time
     THREAD = "thread"
-    BLOCKING = "blocking"  # on the pool that grows
+    BLOCKING = "blocking"  # on the pool for kernels that wait
     TASK = "task"
     DEVICE = "device"
     CONTROL = "control"  # any binding but a Compute, which the runtime drives on the loop
@@ -60,7 +60,7 @@ class Step:
         *("op", "binding", "kernel", "user", "label", "body", "effect", "callees"),
         *("placement", "route", "launched", "cost", "cost_model", "watch", "device", "shipping"),
         *("arguments", "values", "chains", "inputs", "frees", "shares"),
-        *("successor", "weight", "yields"),
+        *("successor", "closing", "weight", "yields"),
     )
 
     body: Callable[..., Any]  # of a Compute, inside its context if it has one
@@ -91,6 +91,8 @@ class Step:
         self.shares: tuple[int, ...] = ()  # the inputs that other steps read too
 
         self.successor: Step | None = None  # the only step that reads its results, if one is
+        # A call is over when its closing steps are: control flow, and kernels that no step reads.
+        self.closing = True
         self.weight: int | None = None  # its cost in compiled code; None for a suspension point
         self.yields = False  # much inline work follows, so let the loop start this step first
 
@@ -112,18 +114,19 @@ class Segment:
     steps: list[Step] = field(default_factory=list)
     inputs: dict[int, int] = field(default_factory=dict)  # how many steps read each from outside
     releases: set[int] = field(default_factory=set)  # the inputs that no other segment has
-    successors: list[Segment] = field(default_factory=list)  # they wait for it, the last first
-    inline_steps: int = 0  # how many of its steps have ended when its code returns
-    # It returns the operands of its last step if that is control flow, for the runtime to start.
-    code: Callable[[Turn, Activation], list[Any] | None] | None = None
+    successors: list[int] = field(default_factory=list)  # the segments that wait for it, last first
+    code: Callable[[Turn, Activation], tuple[()]] | None = None
 
 
-class Schedule(NamedTuple):
+@dataclass(slots=True, frozen=True)
+class Schedule:
     """A plan cut into segments."""
 
     segments: list[Segment]  # The first waits for nothing, and every other for something.
     waits: list[int]  # for how many segments and suspension points each one waits
-    waiting: dict[int, list[Segment]]  # by the register of a suspension point, the last first
+    waiting: dict[int, list[int]]  # the segments, by the register of a suspension point
+    # By launched step: the segment that needs only its result, and is the only one that does.
+    following: dict[Step, Segment]
     unwrapped: dict[int, Callable[[int], int]]  # integers that compiled code leaves out of range
     handed_on: tuple[int, ...]  # the arguments that are returned, or that no step reads
 
@@ -144,7 +147,7 @@ class Plan:
     __slots__ = (
         *("function", "name", "argument_types", "result_types", "threshold", "steps"),
         *("constants", "blank", "readers", "returned", "constant_results", "reach"),
-        *("flat", "weight", "height", "code", "__weakref__"),
+        *("closing", "flat", "weight", "height", "code", "__weakref__"),
     )
 
     def __init__(self, function: ir.Function, threshold: float) -> None:
@@ -161,6 +164,7 @@ class Plan:
         self.returned: dict[int, tuple[int, ...]] = {}  # the results that a register is
         self.constant_results: tuple[int, ...] = ()  # the constants that are returned
         self.reach: dict[int, int] = {}  # a bit for each result that a register's error must fail
+        self.closing = 0  # how many steps are
 
         # Short, and inline throughout, callees included: it can be one plain Python call.
         self.flat = False

@@ -88,23 +88,36 @@ def cut(plan: Plan) -> Generator[bool, None, Schedule]:
             if source is not segment or register < len(plan.argument_types):
                 segment.inputs[register] = segment.inputs.get(register, 0) + 1
         if step.weight is not None:
-            segment.inline_steps += 1
             home.update(dict.fromkeys(step.op.results, segment))
         if count % _STEPS_PER_PAUSE == 0:
             yield True
-    waiting: dict[int, list[Segment]] = {}
+    waiting: dict[int, list[int]] = {}
     readers = Counter(register for segment in segments for register in segment.inputs)
     for segment in reversed(segments):
         segment.releases = {register for register in segment.inputs if readers[register] == 1}
         for source in sources[segment.index]:
             if isinstance(source, Segment):
-                source.successors.append(segment)
+                source.successors.append(segment.index)
             else:
-                waiting.setdefault(source, []).append(segment)
+                waiting.setdefault(source, []).append(segment.index)
+    following = {}
+    for segment in segments:
+        for step in filter(_gives_one_late_value, segment.steps):
+            (register,) = step.values
+            after = [segments[index] for index in waiting.get(register, ())]
+            if len(after) == 1 and register not in plan.returned:
+                # Once the step has ended, so have its own segment and the first.
+                is_ready = sources[after[0].index] <= {register, segment, segments[0]}
+                if is_ready and not is_too_wide(after[0].steps[0]):
+                    following[step] = after[0]
     arguments = range(len(plan.argument_types))
     handed_on = tuple([r for r in arguments if r in plan.returned or not plan.readers[r]])
     unwrapped = yield from find_unwrapped(plan)
-    return Schedule(segments, list(map(len, sources)), waiting, unwrapped, handed_on)
+    return Schedule(segments, list(map(len, sources)), waiting, following, unwrapped, handed_on)
+
+
+def _gives_one_late_value(step: Step) -> bool:
+    return step.launched and len(step.op.results) == len(step.values) == 1
 
 
 def segments_of(plan: Plan) -> list[Segment]:

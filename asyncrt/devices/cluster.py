@@ -101,6 +101,7 @@ class _Early:
 
     def __init__(self, frame: Frame) -> None:
         self.request = frame.request
+        self.context = frame.context
         self._frame = frame
 
     def launch_ended(self, launch: _ClusterLaunch, box: list[Any]) -> None:
@@ -112,4 +113,5 @@ class _Early:
             self._frame.record(launch.step, outcome, timing)
         if type(outcome) is Failure:
             self._frame.foresee(launch.step.op.results, outcome)
-        self._frame.count_ended()
+        if launch.step.closing:
+            self._frame.count_ended()

@@ -39,7 +39,7 @@ class _Submission(FusingLaunch):
         # A process pool gets bytes. Any other kind gets objects, and this: it may share our memory,
         # or have a pickler of its own.
         packs = isinstance(executor, ProcessPoolExecutor)
-        self._caller = None if packs else worker.Caller(self.request.context.copy())
+        self._caller = None if packs else worker.Caller(self.context.copy())
         self._submitted = self.request.scheduler.now()
         leads = step.successor is not None and not step.effect
         after = followers(owner, step, self._may_follow) if leads else ()

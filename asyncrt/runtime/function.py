@@ -118,14 +118,18 @@ class LoadedFunction:
 
         `outcome` is None unless the entry began a plain call, which did not run to its end.
         """
-        plan, state = self._plan, self._engine.state()
+        plan, (hook, state) = self._plan, self._engine.recent
+        if state is None or hook is not sys.get_asyncgen_hooks()[0]:
+            self._engine.remember(state := self._engine.state())
         if outcome is None and plan.code.call is not None and not self._set_up:
-            self._engine.remember(state)
             outcome = state.call(context, plan.code.call, (state.scheduler, *arguments))
             if type(outcome) is tuple:
                 return outcome
         request = AwaitedRequest(state, plan.name, context, len(plan.result_types))
-        if outcome is None:
+        is_ready = outcome is None and plan.code.schedule is not None and not self._set_up
+        if is_ready and state.admit_unobserved(request):
+            TieredFrame.enter(request, plan, arguments, request, 1)
+        elif outcome is None:
             request.push((self._begin if self._set_up else enter, request, (plan, arguments)))
             del arguments
             state.admit(request)

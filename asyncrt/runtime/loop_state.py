@@ -73,6 +73,13 @@ class LoopState:
             self.tally.requests["completed"] += 1
         return outcome
 
+    def admit_unobserved(self, request: Request) -> bool:
+        """Put a request in flight without running it, if there is room and nobody observes it."""
+        if self.room <= 0 or self.closed or self.observers or EVERYWHERE:
+            return False
+        self.enrol(request, True)
+        return True
+
     def admit(self, request: Request) -> None:
         """Run a caller's request now or in its turn. Raises `Overloaded` if it cannot wait."""
         if self.room > 0 and not self.closed:

@@ -13,7 +13,7 @@ from asyncrt.compiler.analysis import MAX_STEPS
 from asyncrt.compiler.codegen.specialiser import Specialiser
 from asyncrt.compiler.codegen.variant import Variant, specialises
 from asyncrt.compiler.codegen.writer import Unwrapped, Writer, is_small
-from asyncrt.compiler.interface import Job
+from asyncrt.compiler.interface import STARTED, Job
 from asyncrt.compiler.plan import Plan, Segment, Step
 from asyncrt.compiler.segments import cut, find_unwrapped, is_too_wide
 from asyncrt.registry import Branch, Compute
@@ -94,7 +94,8 @@ def _segment(
     control = [step for step in steps[-1:] if step.weight is None and not step.launched]
     kept = {*stored, *emitted, *(r for step in control for r in step.arguments)}
     writer = Writer(plan, steps, kept, unwrapped, variant, entered)
-    writer.write("registers = frame.registers")
+    writer.write("registers, waits = frame.registers, frame.waits")
+    writer.write(f"waits[{segment.index}] = {STARTED}")
     for register, count in segment.inputs.items():
         place = f"registers[{register}]"
         if not is_small(plan, register):
@@ -112,8 +113,15 @@ def _segment(
             writer.write(f"frame.unread[{register}] = {plan.readers[register] - reads[register]}")
     for register in emitted:
         writer.write(f"frame.emit({register}, {writer.value(register)})")
+    for index in segment.successors:
+        writer.write(f"waits[{index}] -= 1")
+        writer.write(f"if not waits[{index}]: frame.run_later({index})")
     for step in control:
-        writer.write(f"return {writer.operands(step)}", step)
+        start = f"{writer.bind('step', step)}, {writer.operands(step)}"
+        writer.write(f"frame.start_next({start})", step)
+    if ended := sum(step.closing for step in steps if step.weight is not None):
+        writer.write(f"frame.count_ended({ended})")
+    writer.write("return ()")
     return writer.build(["turn", "frame"])
 
 

@@ -153,7 +153,10 @@ class Writer:
         binding = step.binding
         if step.launched:
             self._reach(index, repeatable=False)
-            self.write(f"frame.launch({self.bind('step', step)}, {self.operands(step)})", step)
+            launch = f"frame, {self.bind('step', step)}, {self.operands(step)}"
+            self.write(f"frame.request.launch({launch})", step)
+            if step.yields:
+                self.write("turn.end_slice()")
         elif step in self._variant.folded:
             self._write_folded(index, step)
         elif isinstance(binding, Branch):

@@ -9,7 +9,7 @@ A frame's state is:
   a value there may be a *mark*, which is a `Failure` or a `Fused` result.
 - `unread`: for a register that several steps read, how many have yet to, once one has.
 - `_parked`: for each unresolved register, the steps that wait for it.
-- `_open`: how many of its steps, and of the calls that those have made, have not ended.
+- `_open`: how many of its closing steps, and of the calls that it has made, have not ended.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from types import CoroutineType
 from typing import Any
 
 from asyncrt.compiler.interface import Deoptimisation
-from asyncrt.compiler.plan import UNRESOLVED, Placement, Plan, Step
+from asyncrt.compiler.plan import UNRESOLVED, Placement, Plan, Schedule, Segment, Step
 from asyncrt.registry import Branch, Loop, Map, Recover, Suspend, threads
 from asyncrt.runtime.core.calls import StepSink
 from asyncrt.runtime.core.failures import Failure
@@ -33,6 +33,8 @@ from asyncrt.values.chain import CHAIN
 from asyncrt.values.errors import KernelError
 
 MARKS = frozenset([Failure, Fused])
+UNUSUAL = MARKS | {CoroutineType}  # the outcomes that are not simply values
+_NONE: dict[Step, Segment] = {}
 _OPEN_PER_CALL = 4  # a call leaves work for its function and for each region around it
 _SHALLOW = 8  # no recursion has run away at this depth, so the limit is not looked up
 
@@ -41,21 +43,24 @@ class Frame:
     """One call of a plan."""
 
     __slots__ = (
-        *("request", "plan", "sink", "depth", "registers", "unread"),
-        *("_parked", "_open", "_marked"),
+        *("request", "context", "plan", "sink", "depth", "registers", "unread"),
+        *("schedule", "following", "_parked", "_open", "_marked"),
     )
 
     def __init__(
         self, request: Request, plan: Plan, arguments: list[Any], sink: Sink, depth: int
     ) -> None:
         self.request = request
+        self.context = request.context
         self.plan = plan
         self.sink = sink
         self.depth = depth
         self.registers = arguments + plan.blank
         self.unread: dict[int, int] = {}
         self._parked: dict[int, list[list[Any]]] = {}  # of [inputs missing, step]
-        self._open = len(plan.steps)
+        self.schedule: Schedule | None = None  # while compiled code has steps of it left to run
+        self.following = _NONE  # and while all that has happened was usual
+        self._open = plan.closing
         self._marked = False  # whether any register has held a mark
         for register in plan.constant_results:
             self.emit(register, plan.constants[register])
@@ -133,15 +138,14 @@ class Frame:
     def start(self, step: Step, operands: list[Any]) -> None:
         if step.launched:
             self.request.launch(self, step, operands)
+            if step.yields:
+                self.request.scheduler.end_slice()
         elif step.placement is Placement.INLINE:
             self._run_inline(step, operands)
         elif step.placement is Placement.ADAPTIVE:
             self._start_adaptive(step, operands)
         else:
             self._start_control(step, operands)
-
-    def launch(self, step: Step, operands: list[Any]) -> None:
-        self.request.launch(self, step, operands)
 
     def _run_inline(self, step: Step, operands: list[Any], work: float = 0.0) -> None:
         scheduler = self.request.scheduler
@@ -219,18 +223,7 @@ class Frame:
 
     def finish(self, step: Step, outcome: Any) -> None:
         """Resolve the results of `step` with what its body returned, or with a mark."""
-        if type(outcome) is Fused:
-            fused, timing = outcome, outcome.timings.popleft()
-            if not fused.timings:
-                outcome, fused.outcome = fused.outcome, None
-            self.record(step, None if outcome is fused else outcome, timing)
-        if type(outcome) in MARKS:
-            self._mark(step, outcome)
-            if type(outcome) is Failure:
-                self.foresee(step.op.results, outcome)
-            return
-        if type(outcome) is CoroutineType and step.user is not None:
-            self.request.add(self.request.host.await_returned(self, step, outcome))
+        if type(outcome) in UNUSUAL and self._finish_unusually(step, outcome):
             return
         if len(step.values) == 1:
             self.deliver(step.values[0], outcome)
@@ -239,13 +232,33 @@ class Frame:
                 self.deliver(register, value)
         for register in step.chains:
             self.deliver(register, CHAIN)
-        self.count_ended()
+        if step.closing:
+            self.count_ended()
+
+    def _finish_unusually(self, step: Step, outcome: Any) -> bool:
+        """Return False for a built-in kernel's coroutine, which is data like any other."""
+        if type(outcome) is Failure:
+            self._mark(step, outcome)
+            self.foresee(step.op.results, outcome)
+        elif type(outcome) is Fused and len(outcome.timings) > 1:
+            self.record(step, None, outcome.timings.popleft())
+            self._mark(step, outcome)
+        elif type(outcome) is Fused:
+            last, outcome.outcome = outcome.outcome, None
+            self.record(step, last, outcome.timings.pop())
+            self.finish(step, last)
+        elif step.user is not None:
+            self.request.add(self.request.host.await_returned(self, step, outcome))
+        else:
+            return False
+        return True
 
     def _mark(self, step: Step, mark: Failure | Fused) -> None:
         self._marked = True
         for register in step.op.results:
             self.deliver(register, mark)
-        self.count_ended()
+        if step.closing:
+            self.count_ended()
 
     def count_ended(self, count: int = 1, _: None = None) -> None:
         self._open -= count

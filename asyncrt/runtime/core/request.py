@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import Context, ContextVar
 from typing import Any, Protocol
 
-from asyncrt.compiler.plan import Route, Step
+from asyncrt.compiler.plan import Route, Segment, Step
 from asyncrt.registry import Callee
 from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.scheduler import Scheduler
@@ -37,6 +37,9 @@ class Owner(Protocol):
     @property
     def request(self) -> Request: ...
 
+    @property
+    def context(self) -> Context: ...
+
     def launch_ended(self, launch: Any, box: list[Any]) -> None:
         """Take the outcome out of `box`: what the kernel returned, or its `Failure`."""
 
@@ -54,6 +57,14 @@ class Sink(Protocol):
 
     def spread(self, indices: Sequence[int]) -> tuple[Sink | None, Sequence[int]]:
         """Return the next sink out, and its results that errors in these are sure to reach."""
+
+
+class Segmented(Protocol):
+    """A frame that runs compiled code."""
+
+    def run_later(self, index: int) -> None: ...
+
+    def deoptimise(self, unwound: Any, segment: Segment | None) -> None: ...
 
 
 class Host(Protocol):
@@ -102,7 +113,7 @@ class Request:
         self.observation: Any = None  # the host's own business
         self._work: list[Work] = []
         self.push = self._work.append  # From outside `advance`, follow it with `wake`.
-        self._pending: dict[Activity, None] = {}
+        self._pending: dict[Any, None] = {}  # of activities
         self.scheduled = False
         self.stopped = False  # No further step starts.
         self.cancelled = False  # Nor does an effect that a failure would have spared.
@@ -123,6 +134,25 @@ class Request:
             self.scheduler.run(self)
         else:
             self.scheduler.enqueue(self)
+
+    def run_segment(self, frame: Segmented, segment: Segment, ended: Activity | None) -> None:
+        """Run compiled code now if it may, past the work stack. Then `settle` what it followed."""
+        scheduler, outcome = self.scheduler, None
+        try:
+            if not self.stopped:
+                outcome = scheduler.call(self, self.context, segment.code, (scheduler, frame))
+        except BaseException:  # Ctrl-C or `SystemExit`
+            self._pending.pop(ended, None)
+            self.cancel()
+            raise
+        if outcome is None:
+            frame.run_later(segment.index)
+        elif outcome:
+            self.push((frame.deoptimise, outcome, segment))
+        del outcome
+        self._pending.pop(ended, None)
+        if self._work or not self._pending:
+            self.wake()
 
     def advance(self) -> bool:
         work, scheduler = self._work, self.scheduler
@@ -176,11 +206,11 @@ class Request:
     # Activities.
 
     def launch(self, owner: Owner, step: Step, operands: list[Any]) -> None:
-        """Start a step away from the inline work. `owner` must `settle` it when it has ended."""
-        if not self.stopped:
-            self._pending[self.host.launchers[step.route](owner, step, operands)] = None
-            if step.yields:
-                self.scheduler.end_slice()
+        """Start a step away from the inline work. `owner` must `settle` it when it has ended.
+
+        The request must not have stopped.
+        """
+        self._pending[self.host.launchers[step.route](owner, step, operands)] = None
 
     def add(self, activity: Activity) -> None:
         if not self.stopped or activity.abandon(False):
@@ -189,7 +219,8 @@ class Request:
     def settle(self, activity: Activity) -> None:
         """Note that `activity` is over, and run the work that has followed from it."""
         self._pending.pop(activity, None)
-        self.wake()
+        if self._work or not self._pending:
+            self.wake()
 
     def watch(self, value: AsyncValue[Any], then: Callable[[Any, Any], None], key: Any) -> None:
         """Run `then(key, value)` as work once `value` has resolved."""

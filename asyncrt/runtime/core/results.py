@@ -30,19 +30,35 @@ class Call(Request):
 class AwaitedRequest(Call):
     """For `await fn(...)`: it stops as soon as an error is sure to reach a result."""
 
-    __slots__ = ("_waiter", "failure", "results")
+    __slots__ = ("_messages", "_waiter", "failure", "results")
 
     def __init__(self, host: Host, name: str, context: Context, count: int) -> None:
         Request.__init__(self, host, name, context)
         self.results: list[Any] = [None] * count
         self.failure: Failure | None = None
-        self._waiter: _Waiter | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._messages: tuple[Any, ...] = ()  # that of its caller's cancellation, once there is one
 
     def end(self) -> asyncio.Future[None]:
         """Return the future of its end, which has not come yet. Cancelling that cancels it."""
-        self._waiter = waiter = _Waiter(loop=self.scheduler.loop)
-        waiter.request, waiter.messages = self, ()
+        waiter: asyncio.Future[None] = asyncio.Future(loop=self.scheduler.loop)
+        # Not a subclass, which a task takes a microsecond longer to await.
+        waiter.cancel = self._cancel_waiter  # type: ignore[method-assign]
+        self._waiter = waiter
         return waiter
+
+    def _cancel_waiter(self, msg: Any = None) -> bool:
+        """`Task.cancel` calls this directly, so no kernel can start after that has returned.
+
+        As with `asyncio.gather`, the future is done only once the tasks behind it are, however
+        often its task is cancelled meanwhile.
+        """
+        if self._waiter is None:
+            return False
+        if not self._messages:
+            self.cancel_soon()
+        self._messages = (msg,)
+        return True
 
     def deliver(self, index: int, value: Any) -> None:
         if type(value) is Failure:
@@ -73,33 +89,10 @@ class AwaitedRequest(Call):
 
     def _on_end(self) -> None:
         waiter, self._waiter = self._waiter, None
-        if waiter is None:
-            return
-        del waiter.request
-        if waiter.messages:
-            asyncio.Future.cancel(waiter, *waiter.messages)
-        else:
+        if waiter is not None and self._messages:
+            asyncio.Future.cancel(waiter, *self._messages)
+        elif waiter is not None:
             waiter.set_result(None)
-
-
-class _Waiter(asyncio.Future[None]):
-    """`Task.cancel` calls this `cancel` directly, so no kernel can start after it has returned.
-
-    As with `asyncio.gather`, the future is done only once the tasks behind it are, however often
-    its task is cancelled meanwhile.
-    """
-
-    __slots__ = ("messages", "request")
-    request: Request
-    messages: tuple[Any, ...]  # the one that it was cancelled with, if it was
-
-    def cancel(self, msg: Any = None) -> bool:
-        if self.done():
-            return False
-        if not self.messages and hasattr(self, "request"):
-            self.request.cancel_soon()
-        self.messages = (msg,)
-        return True
 
 
 class ExecutedRequest(Call):

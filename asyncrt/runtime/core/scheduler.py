@@ -95,10 +95,10 @@ class Scheduler:
         self,
         caller: object,
         context: Context,
-        function: Callable[..., Any],
+        function: Any,
         arguments: Sequence[Any],
     ) -> Any:
-        """As `run`, for one `invoke` that has no request. Return None unless it may run now."""
+        """As `run`, for one `invoke` of compiled code. Return None unless it may run now."""
         if not self.may_run():
             return None
         self.running = caller
@@ -109,6 +109,7 @@ class Scheduler:
             raise
         finally:
             self.running = None
+            self.stopped = False
 
     def enqueue(self, runnable: Runnable) -> None:
         """Run the ready work of `runnable` in a later turn."""

@@ -150,7 +150,8 @@ class Suspension:
         step.body = body
         place(step, step.compute, 0)
         started = _Started(self, [result := AsyncValue[Any]()])
-        self.request.launch(started, step, [item])
+        if not self.request.stopped:
+            self.request.launch(started, step, [item])
         return result
 
     def busy(self) -> bool:
@@ -171,10 +172,11 @@ def _next(generator: Generator[Any, None, Sequence[Any]]) -> Any:
 class _Started:
     """The sink of a function that the body has started, or the owner of its item in a batch."""
 
-    __slots__ = ("_results", "_suspension", "request")
+    __slots__ = ("_results", "_suspension", "context", "request")
 
     def __init__(self, suspension: Suspension, results: list[AsyncValue[Any]]) -> None:
         self.request = suspension.request
+        self.context = self.request.context
         self._suspension = suspension
         self._results = dict(enumerate(results))
 

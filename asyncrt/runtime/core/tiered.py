@@ -19,28 +19,19 @@ from typing import Any
 
 from asyncrt.compiler.codegen.listing import Listing
 from asyncrt.compiler.codegen.writer import is_small
-from asyncrt.compiler.interface import Deoptimisation, NotInline, Returned
-from asyncrt.compiler.plan import UNRESOLVED, Plan, Schedule, Segment, Step
+from asyncrt.compiler.interface import STARTED, Deoptimisation, NotInline, Returned
+from asyncrt.compiler.plan import UNRESOLVED, Plan, Segment, Step
 from asyncrt.runtime.core.calls import StepSink
 from asyncrt.runtime.core.failures import Failure, caught
-from asyncrt.runtime.core.frame import MARKS, Frame
+from asyncrt.runtime.core.frame import MARKS, UNUSUAL, Frame
 from asyncrt.runtime.core.loops import NOT_VALUES
 from asyncrt.runtime.core.request import Request, Sink
 from asyncrt.values.chain import CHAIN
 
-_STARTED = -1  # in place of a segment's count
-
 
 class TieredFrame(Frame):
-    __slots__ = ("_schedule", "_waits")
-    _schedule: Schedule | None  # None if every step that is left is the interpreter's
-    _waits: list[int]  # by segment
-
-    def __init__(
-        self, request: Request, plan: Plan, arguments: list[Any], sink: Sink, depth: int
-    ) -> None:
-        self._schedule = None
-        Frame.__init__(self, request, plan, arguments, sink, depth)
+    __slots__ = ("waits",)
+    waits: list[int]
 
     @classmethod
     def enter(
@@ -55,14 +46,14 @@ class TieredFrame(Frame):
         if has_values and (schedule := code.schedule) is not None:
             frame = cls(request, plan, arguments, sink, depth)
             arguments.clear()
-            frame._schedule = schedule
-            frame._waits = schedule.waits.copy()
+            frame.schedule, frame.following = schedule, schedule.following
+            frame.waits = schedule.waits.copy()
             for register in schedule.handed_on:
                 frame.deliver(register, frame.registers[register])
-            if isinstance(sink, Request):
-                frame._run(schedule.segments[0])
-            else:  # As work, or a line of calls would need as deep a stack.
-                request.push((frame._run, schedule.segments[0], None))
+            if request.scheduled:  # As work, or a line of calls would need as deep a stack.
+                request.push((frame._run, 0, None))
+            else:
+                request.run_segment(frame, schedule.segments[0], None)
         elif has_values and code.call is not None:
             results = scheduler.invoke((code.call, (scheduler, *arguments)))
             arguments.clear()
@@ -80,62 +71,67 @@ class TieredFrame(Frame):
 
     def deliver(self, register: int, value: Any) -> None:
         Frame.deliver(self, register, value)
-        if self._schedule is not None and register in self._schedule.waiting:
-            self._count_down(self._schedule.waiting[register])
+        if self.schedule is not None and register in self.schedule.waiting:
+            self._count_down(self.schedule.waiting[register])
 
-    def _count_down(self, segments: list[Segment]) -> None:
-        waits = self._waits
-        for segment in segments:
-            waits[segment.index] -= 1
-            if not waits[segment.index]:
-                self.request.push((self._run, segment, None))
-
-    def _run(self, segment: Segment, _: None = None) -> None:
-        if self._schedule is None:
+    def launch_ended(self, launch: Any, box: list[Any]) -> None:
+        """The usual outcome goes straight into the segment that follows it, past the work stack."""
+        step = launch.step
+        if step not in self.following or type(box[0]) in UNUSUAL or self._marked:
+            Frame.launch_ended(self, launch, box)
             return
-        self._waits[segment.index] = _STARTED
-        registers = self.registers
-        if segment.code is None or (
-            self._marked and any(type(registers[r]) in MARKS for r in segment.inputs)
-        ):
+        self.registers[step.values[0]] = box.pop()
+        self.request.run_segment(self, self.following[step], launch)
+
+    def _count_down(self, segments: list[int]) -> None:
+        for index in segments:
+            self.waits[index] -= 1
+            if not self.waits[index]:
+                self.run_later(index)
+
+    def run_later(self, index: int) -> None:
+        self.request.push((self._run, index, None))
+
+    def start_next(self, step: Step, operands: list[Any]) -> None:
+        self.request.push((self.start, step, operands))
+
+    def _run(self, index: int, _: None = None) -> None:
+        if self.schedule is None:
+            return
+        segment, scheduler = self.schedule.segments[index], self.request.scheduler
+        if segment.code is None or (self._marked and self._has_mark(segment)):
             self._interpret(segment, segment.steps)
-            return
-        scheduler = self.request.scheduler
-        outcome = scheduler.invoke((segment.code, (scheduler, self)))
-        if outcome is not None and type(outcome) is not list:
-            self._deoptimise(outcome, segment)
-            return
-        if segment.successors:
-            self._count_down(segment.successors)
-        if segment.inline_steps:
-            self.count_ended(segment.inline_steps)
-        if outcome is not None:
-            self.start(segment.steps[-1], outcome)
+        elif unwound := scheduler.invoke((segment.code, (scheduler, self))):
+            self.deoptimise(unwound, segment)
+
+    def _has_mark(self, segment: Segment) -> bool:
+        return any(type(self.registers[register]) in MARKS for register in segment.inputs)
 
     # From compiled code to the interpreter.
 
     def _interpret(self, segment: Segment, steps: Sequence[Step], started: int = 0) -> None:
         """See to `steps`, the last of `segment` or all of it, of which some may have `started`."""
+        self.waits[segment.index], self.following = STARTED, {}
         self._wrap_inputs(segment)
         self.request.push((self._after_interpreting, segment, steps))
         self.walk(steps[started:])
 
     def _after_interpreting(self, segment: Segment, steps: Sequence[Step]) -> None:
-        schedule = self._schedule
+        schedule = self.schedule
         if schedule is None:
             return
         on_time = [r for step in steps if step.weight is not None for r in step.op.results]
         if all(self.registers[register] is not UNRESOLVED for register in on_time):
             self._count_down(segment.successors)
             return
-        rest = [each for each in schedule.segments if self._waits[each.index] != _STARTED]
+        rest = [each for each in schedule.segments if self.waits[each.index] != STARTED]
         for each in rest:
             self._wrap_inputs(each)
-        self._schedule = None
+        self.schedule = None
         self.walk(step for each in rest for step in each.steps)
 
     def _wrap_inputs(self, segment: Segment) -> None:
-        unwrapped = self._schedule.unwrapped if self._schedule is not None else {}
+        unwrapped = self.schedule.unwrapped if self.schedule is not None else {}
         for register in segment.inputs:
             if register in unwrapped and type(self.registers[register]) is int:
                 self.registers[register] = unwrapped[register](self.registers[register])
@@ -144,13 +140,13 @@ class TieredFrame(Frame):
     def resume(cls, request: Request, plan: Plan, unwound: Any, sink: Sink, depth: int) -> None:
         """Finish a call of a flat plan's code, which has unwound."""
         arguments = [UNRESOLVED] * len(plan.argument_types)
-        cls(request, plan, arguments, sink, depth)._deoptimise(unwound, None)
+        cls(request, plan, arguments, sink, depth).deoptimise(unwound, None)
 
     def resume_call(self, plan: Plan, unwound: Deoptimisation, sink: Sink) -> None:
         self._open += 1
         self.resume(self.request, plan, unwound, sink, self.depth)
 
-    def _deoptimise(self, unwound: Deoptimisation | Failure, segment: Segment | None) -> None:
+    def deoptimise(self, unwound: Deoptimisation | Failure, segment: Segment | None) -> None:
         """Take over from the outermost of the compiled functions that have unwound."""
         if isinstance(unwound, Failure):  # No kernel raised it: Python ran out of memory or stack.
             self.request.stop(unwound)
@@ -205,4 +201,4 @@ class TieredFrame(Frame):
                 self.deliver(register, value)
             elif register in plan.returned:
                 self.emit(register, value)
-        self._open -= len(inline)
+        self._open -= sum(step.closing for step in inline)

@@ -12,8 +12,8 @@ out to return a coroutine.
 from __future__ import annotations
 
 import asyncio
-import types
-from collections.abc import Callable, Generator
+from asyncio import Task
+from collections.abc import Callable
 from types import CoroutineType
 from typing import Any
 
@@ -24,20 +24,28 @@ from asyncrt.runtime.core.request import Owner
 from asyncrt.values.errors import Cancelled
 
 
-@types.coroutine
-def _pause() -> Generator[None, None, None]:
-    yield
+class _Pause:
+    """Suspends a coroutine once."""
+
+    __await__: Any = (None,).__iter__  # several times cheaper than a generator
+
+
+_PAUSE = _Pause()
 
 
 class Launch:
-    __slots__ = ("_abandoned", "_task", "owner", "request", "started", "step", "withdrawals")
+    __slots__ = (
+        *("owner", "request", "context", "step", "started", "withdrawals"),
+        *("_abandoned", "_task"),
+    )
 
     def __init__(self, owner: Owner, step: Step, operands: list[Any] | None = None) -> None:
         """Start a task if `operands` are given. A subclass starts in its own way."""
         self.owner: Owner | None = owner  # None once it has ended
         self.request = owner.request
+        self.context = owner.context  # The kernel runs in a copy.
         self.step = step
-        self.started: float | None = None  # when the kernel did
+        self.started: float | None = None  # when the kernel did, if anyone is observing
         self.withdrawals = 0
         self._abandoned = False
         self._task: asyncio.Task[None] | None = None
@@ -50,8 +58,9 @@ class Launch:
         This writes `started` and then reads `withdrawals`, and `abandon` does the opposite. So if
         they race, the kernel either does not start or is seen to have started.
         """
-        self.started = self.request.scheduler.now()
-        return not (self.withdrawals or self.request.cancelled)
+        request = self.request
+        self.started = 0.0 if request.observation is None else request.scheduler.now()
+        return not (self.withdrawals or request.cancelled)
 
     def end(self, box: list[Any]) -> None:
         """Report the outcome in `box`.
@@ -77,10 +86,14 @@ class Launch:
     # Stopping.
 
     def abandon(self, spare_effects: bool) -> bool:
-        """Leave the outcome to the request. If that has only failed, a started effect finishes."""
+        """Leave the outcome to the request, and `give_up`."""
         if self.owner is None:
             return False
         self.owner = self.request
+        return self.give_up(spare_effects)
+
+    def give_up(self, spare_effects: bool) -> bool:
+        """Withdraw, unless this is a started effect that is spared. Return whether to wait."""
         if self._abandoned or (spare_effects and self.in_effect()):
             return True
         self._abandoned = True
@@ -105,25 +118,23 @@ class Launch:
 
     def await_returned(self, coroutine: Any) -> Launch:
         """Await what a kernel has returned, and take its result for the kernel's."""
-        self.started = self.started or self.request.scheduler.now()
+        self.started = self.started or 0.0
         self._start_task(_Returned(coroutine), [])
         return self
 
     def _start_task(self, body: Callable[..., Any], operands: list[Any]) -> None:
-        request = self.request
         main = self._run_task(body, operands)
         # A task that is cancelled before its first step throws into the start of its coroutine. So
         # that no cancellation goes unheard, this one has already entered its `try`.
         main.send(None)
         # Not `create_task`: an eager task factory would start the kernel inside other inline work.
-        self._task = asyncio.Task(
-            main, loop=request.scheduler.loop, name=self.step.label, context=request.context.copy()
-        )
+        loop = self.request.scheduler.loop
+        self._task = Task(main, loop=loop, name=self.step.label, context=self.context.copy())
 
     async def _run_task(self, body: Callable[..., Any], operands: list[Any]) -> None:
         """The request runs on from inside the task, a turn sooner than from a done callback."""
         try:
-            await _pause()
+            await _PAUSE
             box = [await body(*operands) if self.begin() else Failure(Cancelled())]
         except BaseException as error:
             if not self._takes(error):

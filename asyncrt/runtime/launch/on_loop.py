@@ -6,20 +6,22 @@ from typing import Any
 
 from asyncrt.compiler.plan import Step
 from asyncrt.runtime.core.failures import Failure
-from asyncrt.runtime.core.request import Launcher, Owner
+from asyncrt.runtime.core.placeholder import Timing
+from asyncrt.runtime.core.request import Owner
 from asyncrt.runtime.core.scheduler import Scheduler
-from asyncrt.runtime.launch.base import Launch
+from asyncrt.runtime.launch.base import InnerLauncher, Launch
+from asyncrt.values.errors import Cancelled
 
 
 class LoopLaunch(Launch):
     """Calls a `def` on the loop, where it takes its turn among the requests' inline work."""
 
-    __slots__ = ("_operands", "context", "scheduled")
+    __slots__ = ("_operands", "scheduled")
 
     def __init__(self, owner: Owner, step: Step, operands: list[Any]) -> None:
         super().__init__(owner, step)
         self._operands = operands
-        self.context = self.request.context.copy()
+        self.context = self.context.copy()
         self.scheduled = False
         self.request.scheduler.enqueue(self)
 
@@ -29,6 +31,7 @@ class LoopLaunch(Launch):
         if not self.begin():
             self.end_soon()
             return False
+        started = scheduler.now()
         try:
             box = [scheduler.invoke((step.body, operands))]
         except BaseException:  # Ctrl-C or `SystemExit`
@@ -36,8 +39,8 @@ class LoopLaunch(Launch):
             self.end_soon()
             raise
         del operands
-        if step.watch is not None and self.started is not None:
-            step.watch.check(step, scheduler.now() - self.started)
+        if step.watch is not None:
+            step.watch.check(step, scheduler.now() - started)
         if type(box[0]) is Failure:
             self.request.blame(box[0], step)
         self.end(box)
@@ -76,25 +79,36 @@ class Deferrals:
                 self._scheduler.call_soon(self._run)
 
 
-class InTurn:
-    """The launcher of a runtime with no threads. It hands a step on when its turn has come."""
+class InTurn(Launch):
+    """The outermost launch of a runtime with no threads. It hands a step on in its turn."""
 
-    __slots__ = ("_launch", "_launcher", "_request")
+    __slots__ = ("_call", "_inner", "_operands")
 
     def __init__(
-        self, turns: Deferrals, launcher: Launcher, owner: Owner, step: Step, operands: list[Any]
+        self, turns: Deferrals, inner: InnerLauncher, owner: Owner, step: Step, operands: list[Any]
     ) -> None:
-        self._request = owner.request
-        self._launcher = launcher
-        self._launch: tuple[Owner, Step, list[Any]] | None = (owner, step, operands)
+        super().__init__(owner, step)
+        self._inner = inner
+        self._operands = operands
+        self._call: Launch | None = None
         turns.add(self._start)
 
     def _start(self) -> None:
-        if self._launch is not None:
-            self._request.add(self._launcher(*self._launch))
-            self._launch = None
-            self._request.settle(self)
+        operands, self._operands = self._operands, []
+        if self.withdrawals:
+            self.end([Failure(Cancelled())])
+        else:
+            self._call = self._inner(self, self.step, operands)
 
-    def abandon(self, spare_effects: bool) -> bool:
-        self._launch = None
-        return False
+    def launch_ended(self, launch: Launch, box: list[Any]) -> None:
+        self.end(box)
+
+    def timing(self) -> Timing | None:
+        return None if self._call is None else self._call.timing()
+
+    def in_effect(self) -> bool:
+        return self._call is not None and self._call.in_effect()
+
+    def _withdraw(self) -> bool:
+        self._operands = []
+        return self._call is not None and self._call.withdraw()

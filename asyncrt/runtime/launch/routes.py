@@ -66,5 +66,7 @@ def launchers(
             launcher = partial(Batched, batchers, launcher)
         if route.timed_or_retried:
             launcher = partial(Attempts, launcher)
-        found[route] = launcher if pools is not None else partial(InTurn, turns, launcher)
+        # A device keeps an order of its own, and may give a frame its results in advance.
+        in_turn = pools is None and route.placement is not Placement.DEVICE
+        found[route] = partial(InTurn, turns, launcher) if in_turn else launcher
     return found

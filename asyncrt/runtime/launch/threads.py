@@ -66,11 +66,11 @@ class FusingLaunch(Launch):
 
 
 class ThreadLaunch(FusingLaunch):
-    __slots__ = ("_context", "_current", "_fused", "_operands", "_steps")
+    __slots__ = ("_current", "_fused", "_operands", "_steps")
 
     def __init__(self, pool: Pool, owner: Owner, step: Step, operands: list[Any]) -> None:
         super().__init__(owner, step)
-        self._context = self.request.context.copy()
+        self.context = self.context.copy()
         self._current = step  # the one that the worker is in
         self._operands = operands
         self._fused = Fused()
@@ -100,7 +100,7 @@ class ThreadLaunch(FusingLaunch):
         work = 0.0 if step.cost_model is None else step.compute.work_of(self._operands)
         started = now()
         try:
-            fused.outcome = self._context.copy().run(step.body, *self._operands)
+            fused.outcome = self.context.copy().run(step.body, *self._operands)
         except BaseException as error:
             fused.outcome = self.request.blame(caught(error), step)
         ended = now()
