@@ -44,6 +44,8 @@ _FAMILIES = (
     "optimizers",
     "variants",
     "variable_parts",
+    "ragged",
+    "crosses",
 )
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))

@@ -4,7 +4,7 @@ import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
-from asyncrt_kernels.tf.sparse import row_ids
+from asyncrt_kernels.tf.rows import row_ids
 from asyncrt_kernels.tf.support import INDICES, Tensor, element_count, scalar
 
 

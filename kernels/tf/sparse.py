@@ -1,4 +1,4 @@
-"""Sparse and ragged tensors, which graphs carry as separate dense tensors of indices and values."""
+"""Sparse tensors, which graphs carry as separate dense tensors of indices, values and shape."""
 
 import math
 from collections.abc import Sequence
@@ -14,35 +14,14 @@ from asyncrt_kernels.tf.support import (
     Tensor,
     check_indices,
     element_count,
-    one_of,
+    filled,
     scalar,
     vector,
 )
 
-_FEW_INDICES = 16  # Python lists this many faster than NumPy
 
-
-def _work(*operands: Tensor) -> float:
+def sparse_work(*operands: Tensor) -> float:
     return float(10 * sum(operand.size for operand in operands))
-
-
-def _filled(shape: Sequence[int], value: Tensor) -> Tensor:
-    result = np.empty(shape, value.dtype)
-    result[...] = value
-    return result
-
-
-def sparse_rows(lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """The indices and the dense shape of a sparse matrix whose rows have these lengths."""
-    shape = np.array([len(lengths), max(lengths, default=0)], np.int64)
-    if len(lengths) + sum(lengths) <= _FEW_INDICES:
-        pairs = [(row, column) for row, length in enumerate(lengths) for column in range(length)]
-        return np.array(pairs, np.int64).reshape(-1, 2), shape
-    counts = np.array(lengths, np.int64)
-    indices = np.empty((sum(lengths), 2), np.int64)
-    indices[:, 0] = np.arange(len(counts)).repeat(counts)
-    indices[:, 1] = np.arange(len(indices)) - (counts.cumsum() - counts).repeat(counts)
-    return indices, shape
 
 
 def _flat_indices(indices: Tensor, shape: Sequence[int]) -> Tensor:
@@ -78,7 +57,7 @@ def sparse_to_dense(site: Site, *, validate_indices: bool = True) -> Body:
             raise ValueError(f"sparse_values must be a scalar or have shape [{len(flat)}]")
         if validate_indices and (disordered := flat[1:] <= flat[:-1]).any():
             raise ValueError(f"indices[{disordered.argmax() + 1}] is repeated or out of order")
-        dense = _filled(shape, default)
+        dense = filled(shape, default)
         dense.reshape(-1)[flat] = values
         return dense
 
@@ -89,7 +68,7 @@ def sparse_to_dense(site: Site, *, validate_indices: bool = True) -> Body:
     "SparseReshape",
     "input_indices: int64, input_shape: int64, new_shape: int64"
     " -> output_indices: int64, output_shape: int64",
-    work=_work,
+    work=sparse_work,
 )
 def sparse_reshape(site: Site) -> Body:
     def reshape(indices: Tensor, input_shape: Tensor, new_shape: Tensor) -> Tensor:
@@ -109,31 +88,49 @@ def sparse_reshape(site: Site) -> Body:
     return reshape
 
 
+def fill_empty_rows(indices: Tensor, values: Tensor, row_count: int, default: Tensor) -> Tensor:
+    """Give each empty row the default in its first column, and put the rows in order.
+
+    The results are the indices, the values, which rows were empty, and where each value went.
+    """
+    scalar(default, "default_value")
+    rows = indices[:, 0]
+    check_indices(rows, row_count, "the row of indices")
+    empty = np.ones(row_count, bool)
+    empty[rows] = False
+    missing = empty.nonzero()[0]
+    if not np.count_nonzero(rows[1:] < rows[:-1]):
+        places = np.arange(len(rows))
+        if not len(missing):
+            return indices, values, empty, places
+    else:
+        places = np.empty(len(rows), np.int64)
+        places[rows.argsort(kind="stable")] = np.arange(len(rows))
+    places += missing.searchsorted(rows)
+    is_added = np.ones(len(rows) + len(missing), bool)
+    is_added[places] = False
+    all_indices = np.zeros((len(is_added), indices.shape[1]), np.int64)
+    all_indices[:, 0][is_added] = missing
+    for target, source in zip(all_indices.T, indices.T, strict=True):
+        target[places] = source
+    all_values = filled(is_added.shape, default)
+    all_values[places] = values
+    return all_indices, all_values, empty, places
+
+
 @tf_op(
     "SparseFillEmptyRows",
     "indices: int64, values: T, dense_shape: int64, default_value: T -> output_indices: int64,"
     " output_values: T, empty_row_indicator: bool, reverse_index_map: int64",
-    work=_work,
+    work=sparse_work,
     shaped_by=None,
 )
 def sparse_fill_empty_rows(site: Site) -> Body:
     def fill(indices: Tensor, values: Tensor, dense_shape: Tensor, default: Tensor) -> Tensor:
         shape = vector(dense_shape, "dense_shape")
-        scalar(default, "default_value")
         if not shape or values.ndim != 1 or indices.shape != (len(values), len(shape)):
             raise ValueError("there must be an index into dense_shape for each of the values")
-        rows = indices[:, 0]
-        check_indices(rows, shape[0], "the row of indices")
-        empty = np.ones(shape[0], bool)
-        empty[rows] = False
-        added = np.zeros((np.count_nonzero(empty), len(shape)), np.int64)
-        added[:, 0] = empty.nonzero()[0]
-        indices = np.concatenate([indices, added])
-        order = indices[:, 0].argsort(kind="stable")
-        places = np.empty(len(order), np.int64)
-        places[order] = np.arange(len(order))
-        filled = np.concatenate([values, _filled([len(added)], default)])
-        return indices[order], filled[order], empty, places[: len(values)]
+        return fill_empty_rows(indices, values, shape[0], default)
 
     return fill
 
@@ -164,60 +161,3 @@ def sparse_dense_mat_mul(site: Site, *, adjoint_a: bool = False, adjoint_b: bool
         return product.astype(b.dtype, copy=False)
 
     return multiply
-
-
-def row_ids(kind: str, partition: Tensor) -> Tensor:
-    """The row of each element of the next level of a ragged tensor."""
-    if partition.ndim != 1 or (np.diff(partition, prepend=0) < 0).any():
-        raise ValueError("a row partition must be a vector that ascends from 0 or more")
-    if kind == "VALUE_ROWIDS":
-        return partition
-    if not partition.size or partition[0]:
-        raise ValueError("row splits must start with 0")
-    return np.arange(len(partition) - 1).repeat(np.diff(partition))
-
-
-@tf_op(
-    "RaggedTensorToTensor",
-    "shape: Tshape, values: T, default_value: T,"
-    " row_partition_tensors: num_row_partition_tensors*Tindex -> result: T",
-    Tindex=INDICES,
-    Tshape=INDICES,
-    fresh=True,
-    work=_work,
-    shaped_by=None,
-)
-def ragged_tensor_to_tensor(site: Site, *, row_partition_types: tuple[str, ...]) -> Body:
-    counted = row_partition_types[:1] == ("FIRST_DIM_SIZE",)
-    kinds = row_partition_types[counted:]
-    for kind in kinds:
-        one_of("a row partition type", kind, "ROW_SPLITS", "VALUE_ROWIDS")
-    if not kinds or (kinds[0] == "VALUE_ROWIDS" and not counted):
-        raise ValueError("row_partition_types must give the number of rows and a partition")
-
-    def densify(shape: Tensor, values: Tensor, default: Tensor, *partitions: Tensor) -> Tensor:
-        rows = scalar(partitions[0], "the first dimension") if counted else partitions[0].size - 1
-        sizes, places = [rows], [np.arange(rows)]
-        for kind, partition in zip(kinds, partitions[counted:], strict=True):
-            parents = row_ids(kind, partition)
-            check_indices(parents, len(places[0]), "row ids")
-            columns = np.arange(len(parents)) - parents.searchsorted(parents)
-            places = [*(place[parents] for place in places), columns]
-            sizes.append(columns.max(initial=-1) + 1)
-        if values.shape[:1] != places[0].shape:
-            raise ValueError(f"the partitions have {len(places[0])} values, not {values.shape[:1]}")
-        sizes += values.shape[1:]
-        wanted = vector(shape, "shape") if shape.ndim or shape != -1 else sizes
-        if len(wanted) != len(sizes):
-            raise ValueError(
-                f"the shape {wanted} does not fit a ragged tensor of {len(sizes)} axes"
-            )
-        target = [size if n == -1 else n for n, size in zip(wanted, sizes, strict=True)]
-        if tuple(target[len(places) :]) != values.shape[1:] or default.ndim >= values.ndim:
-            raise ValueError("shape and default_value must match the values' inner dimensions")
-        kept = (target[: len(places)] > np.array(places).T).all(1)
-        dense = _filled(target, default)
-        dense[tuple(place[kept] for place in places)] = values[kept]
-        return dense
-
-    return densify

@@ -37,6 +37,16 @@ def string_work(*operands: Tensor) -> float:
     return work
 
 
+def byte_work(rate: float) -> Callable[..., float]:
+    """The work of an op that takes `rate` nanoseconds over each byte of its first operand."""
+
+    def work(strings: Tensor, *others: Tensor) -> float:
+        size = sum(map(len, strings.ravel().tolist())) if strings.dtype.hasobject else 0
+        return float(200 * strings.size + rate * size)
+
+    return work
+
+
 def tensor_of(values: Iterable[Any], shape: Sequence[int], dtype: Any = object) -> Tensor:
     return np.fromiter(values, dtype, math.prod(shape)).reshape(shape)
 

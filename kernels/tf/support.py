@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from asyncrt.registry import Site, dtypes, tensors
+from asyncrt.registry import Site, dtypes, limits, tensors
 from asyncrt.registry.tf_ops import Body
 
 Tensor: TypeAlias = Any  # a NumPy array or NumPy scalar
@@ -91,6 +91,18 @@ def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Tensor:
     return np.full(shape, b"", object) if dtype.hasobject else np.zeros(shape, dtype)
 
 
+def filled(shape: Sequence[int], value: Tensor) -> Tensor:
+    """A new tensor with `value` throughout."""
+    result = np.empty(shape, value.dtype)
+    result[...] = value
+    return result
+
+
+def check_size(shape: Sequence[int], itemsize: int, what: str) -> None:
+    """Refuse a tensor that a small input would expand to, before any of it is allocated."""
+    limits.CONSTANT_SIZE.check(math.prod(shape) * itemsize, f"{what}, of shape {list(shape)},")
+
+
 def scalar(tensor: Tensor, what: str) -> Any:
     """The Python value of a tensor that must have rank 0."""
     if tensor.ndim:
@@ -148,8 +160,8 @@ def element_count(shape: Tensor) -> float:
 def extremes(dtype: DType, *, finite: bool = False) -> tuple[float, float]:
     """The lowest and the highest value of a real dtype."""
     if dtype.name in INTEGERS:
-        limits = np.iinfo(dtype.numpy)
-        return limits.min, limits.max
+        bounds = np.iinfo(dtype.numpy)
+        return bounds.min, bounds.max
     highest = math.inf
     if finite:
         highest = float(np.nextafter(*np.array([highest, 0], dtype.numpy)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body
-from asyncrt_kernels.tf.sparse import sparse_rows
+from asyncrt_kernels.tf.rows import sparse_rows
 from asyncrt_kernels.tf.strings import attribute_bytes, string_op, tensor_of
 from asyncrt_kernels.tf.support import INDICES, Tensor, scalar, vector
 
