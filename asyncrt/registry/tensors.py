@@ -4,13 +4,11 @@ Importing this imports NumPy, so `asyncrt.registry` itself leaves it out. Protob
 a message is first read or written.
 """
 
-from asyncrt.values.example_proto import EXAMPLE_SCHEMA
 from asyncrt.values.schema import Schema
 from asyncrt.values.tensor import FallbackTensor, as_array, convert, expose
 from asyncrt.values.tensor_proto import TENSOR_SCHEMA, decode_tensor, dtype_of, encode_tensor
 
 __all__ = [
-    "EXAMPLE_SCHEMA",
     "TENSOR_SCHEMA",
     "FallbackTensor",
     "Schema",

@@ -46,6 +46,7 @@ _FAMILIES = (
     "variable_parts",
     "ragged",
     "crosses",
+    "sequence_parsing",
 )
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))

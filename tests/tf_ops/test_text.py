@@ -96,7 +96,7 @@ def test_examples_parse_into_sparse_and_dense_features():
     [
         (b"", np.int64([]), "'n' is required"),
         (EXAMPLE, np.float32(0), "has int64_list, not float_list"),
-        (EXAMPLE[:-1], np.int64(0), "not a valid Example"),
+        (EXAMPLE[:-1], np.int64(0), "example 0: it is cut short or corrupt"),
     ],
 )
 def test_a_bad_example_says_why(record, default, message):
