@@ -46,6 +46,7 @@ _FAMILIES = (
     "variable_parts",
     "ragged",
     "crosses",
+    "unicode",
     "sequence_parsing",
 )
 
