@@ -48,6 +48,8 @@ _FAMILIES = (
     "crosses",
     "unicode",
     "sequence_parsing",
+    "resampling",
+    "warping",
 )
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))

@@ -26,13 +26,13 @@ _Resampler = Callable[[Tensor, int], Callable[[Tensor, int], Tensor]]
 _CUBIC_STEPS = 1024  # TensorFlow reads its cubic weights from a table of this resolution
 
 
-def _resize_work(images: Tensor, size: Tensor) -> float:
+def resize_work(images: Tensor, size: Tensor) -> float:
     if images.ndim != 4:
         return 0
     return float(images.size + 6.0 * len(images) * images.shape[3] * element_count(size))
 
 
-def _check_images(images: Tensor) -> None:
+def check_images(images: Tensor) -> None:
     if images.ndim != 4 or 0 in images.shape[1:]:
         raise ValueError(
             "images must be [batch, height, width, channels] with at least one pixel, "
@@ -40,7 +40,7 @@ def _check_images(images: Tensor) -> None:
         )
 
 
-def _target(size: Tensor, what: str) -> list[int]:
+def target_size(size: Tensor, what: str) -> list[int]:
     target = vector(size, what)
     if len(target) != 2 or min(target) < 1:
         raise ValueError(f"{what} must be a positive height and width, not {target}")
@@ -79,10 +79,10 @@ def _resize(
         return resampler((pixels + 0.5) * scale - (0.5 if interpolates else 0), old)
 
     def prepare(size: Tensor) -> Body:
-        height, width = _target(size, "size")
+        height, width = target_size(size, "size")
 
         def resize(images: Tensor, _: Tensor) -> Tensor:
-            _check_images(images)
+            check_images(images)
             if interpolates:
                 if images.shape[1:3] == (height, width):
                     return images.astype(np.float32)
@@ -134,7 +134,7 @@ def _cubic(half_pixel_centers: bool, positions: Tensor, size: int) -> Callable[.
 
 def _declare_resize(name: str, result: str) -> Callable[[Body], Body]:
     signature = f"images: T, size: int32 -> resized_images: {result}"
-    return tf_op(name, signature, T=REALS, fresh=True, work=_resize_work, shaped_by="size")
+    return tf_op(name, signature, T=REALS, fresh=True, work=resize_work, shaped_by="size")
 
 
 @_declare_resize("ResizeBilinear", "float32")
@@ -193,7 +193,7 @@ def crop_and_resize(
         if images.ndim != 4 or 0 in images.shape[1:3]:
             raise ValueError(f"image must have rank 4 and some pixels, not {list(images.shape)}")
         _, height, width, channels = images.shape
-        rows, columns = _target(size, "crop_size")
+        rows, columns = target_size(size, "crop_size")
         if not boxes.size and not owners.size:
             return np.empty((0, rows, columns, channels), np.float32)
         if owners.ndim != 1 or boxes.shape != (len(owners), 4) or not np.isfinite(boxes).all():
