@@ -46,10 +46,14 @@ _FAMILIES = (
     "variable_parts",
     "ragged",
     "crosses",
+    "decoding",
     "unicode",
     "sequence_parsing",
+    "image_decoding",
     "resampling",
     "warping",
+    "audio",
+    "ctc",
 )
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))
