@@ -52,8 +52,10 @@ _FAMILIES = (
     "image_decoding",
     "resampling",
     "warping",
+    "quantization",
     "audio",
     "ctc",
+    "fused",
 )
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))

@@ -10,17 +10,20 @@ import math
 import os
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from asyncrt.registry import Site
+from asyncrt.registry import Site, dtypes
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.support import (
     FLOAT32,
     FLOATS,
     INDICES,
+    INT64,
     DType,
     Tensor,
+    check_size,
     element_count,
     scalar,
     vector,
@@ -29,6 +32,7 @@ from asyncrt_kernels.tf.support import (
 _Words = Callable[[int], Tensor]  # gives that many random uint32
 _Distribution = Callable[[DType, int, _Words], Tensor]
 
+_FLOAT64 = dtypes.BY_NAME["float64"]
 _WORD = 2**32 - 1
 _LONG = 2**64 - 1
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
@@ -150,13 +154,87 @@ _declare("RandomUniform", "StatelessRandomUniformV2", _uniform)
 _declare("RandomStandardNormal", "StatelessRandomNormalV2", _normal)
 
 
+def _key_and_counter(seed: Tensor) -> tuple[int, int]:
+    """The key, and the high half of the counter, into which a stateless op's seed is mixed."""
+    if seed.shape != (2,):
+        raise ValueError(f"seed must have shape [2], not {list(seed.shape)}")
+    low, high = seed.astype(np.uint64).tolist()
+    a, b, c, d = _philox(_SEED_MIXING_KEY, high << 64 | low, 4).tolist()
+    return b << 32 | a, d << 32 | c
+
+
 @tf_op("StatelessRandomGetKeyCounter", "seed: Tseed -> key: uint64, counter: uint64", Tseed=INDICES)
 def stateless_random_get_key_counter(site: Site) -> Body:
     def mix(seed: Tensor) -> Tensor:
-        if seed.shape != (2,):
-            raise ValueError(f"seed must have shape [2], not {list(seed.shape)}")
-        low, high = seed.astype(np.uint64).tolist()
-        a, b, c, d = _philox(_SEED_MIXING_KEY, high << 64 | low, 4).tolist()
-        return np.array([b << 32 | a], np.uint64), np.array([0, d << 32 | c], np.uint64)
+        key, counter = _key_and_counter(seed)
+        return np.array([key], np.uint64), np.array([0, counter], np.uint64)
 
     return mix
+
+
+def _sample_count(logits: Tensor, num_samples: Tensor) -> int:
+    count: int = scalar(num_samples, "num_samples")
+    if logits.ndim != 2 or not logits.shape[1] or count < 0:
+        raise ValueError(
+            f"cannot draw {count} samples from logits of shape {list(logits.shape)}, which must be "
+            "[batch, classes] with one class or more"
+        )
+    check_size([len(logits), count], 8, "the result")
+    return count
+
+
+def _categories(logits: Tensor, count: int, words: _Words, dtype: DType) -> Tensor:
+    """Draw classes for each row. A logit that is not finite is never drawn."""
+    wide = logits.astype(np.float64)
+    wide[~np.isfinite(wide)] = -np.inf
+    highest = wide.max(1, keepdims=True, initial=np.finfo(np.float64).min)
+    totals = np.exp(wide - highest).cumsum(1)
+    targets = _uniform(_FLOAT64, len(logits) * count, words).reshape(len(logits), count)
+    targets *= totals[:, -1:]
+    if count == 1:
+        return (totals <= targets).sum(1, dtype.numpy, keepdims=True)
+    drawn = np.empty(targets.shape, dtype.numpy)
+    for row, wanted, result in zip(totals, targets, drawn, strict=True):
+        result[:] = row.searchsorted(wanted, "right")
+    return drawn
+
+
+_MULTINOMIAL: dict[str, Any] = {
+    "T": FLOATS,
+    "output_dtype": INDICES,
+    "fresh": True,
+    "work": lambda logits, count, *_: 15 * logits.size + 60 * element_count(count),
+    "shaped_by": "num_samples",
+}
+
+
+@tf_op(
+    "Multinomial",
+    "logits: T, num_samples: int32 -> output: output_dtype",
+    state="random",
+    **_MULTINOMIAL,
+)
+def multinomial(site: Site, *, seed: int = 0, seed2: int = 0, output_dtype: DType = INT64) -> Body:
+    reserve = _stream(seed, seed2)
+
+    def draw(logits: Tensor, num_samples: Tensor) -> Tensor:
+        count = _sample_count(logits, num_samples)
+        per_row = -(-count // 4) * (8 if logits.dtype == np.float64 else 4)
+        return _categories(logits, count, reserve(len(logits) * per_row), output_dtype)
+
+    return draw
+
+
+@tf_op(
+    "StatelessMultinomial",
+    "logits: T, num_samples: int32, seed: Tseed -> output: output_dtype",
+    Tseed=INDICES,
+    **_MULTINOMIAL,
+)
+def stateless_multinomial(site: Site, *, output_dtype: DType = INT64) -> Body:
+    def draw(logits: Tensor, num_samples: Tensor, seed: Tensor) -> Tensor:
+        key, counter = _key_and_counter(seed)
+        words = functools.partial(_philox, key, counter << 64)
+        return _categories(logits, _sample_count(logits, num_samples), words, output_dtype)
+
+    return draw

@@ -29,3 +29,15 @@ def stateless(t):
 @case("StatelessRandomGetKeyCounter", trials=15)
 def key_and_counter(t):
     t.check(seed=t.tensor(t.dtype("Tseed"), [t.choice(2, 2, 2, 3)], low=-(2**31), high=2**31 - 1))
+
+
+@case("Multinomial", "StatelessMultinomial")
+def multinomial(t):
+    logits = t.tensor(t.dtype(), (t.integer(0, 3), t.integer(0, 6)), special=t.chance(0.3))
+    if t.name == "Multinomial":
+        t.tf.random.set_seed(None)  # TensorFlow then forgets its kernels, and where they were.
+        seeds = {"seed": t.integer(1, 2**31 - 1), "seed2": t.integer(0, 2**31 - 1)}
+    else:
+        seeds = {"seed": t.indices([t.integer(-9, 9), t.integer(0, 99)])}
+    count = np.int32(t.choice(-1, 0, 1, 1, 2, 5, 9))
+    t.check(logits=logits, num_samples=count, output_dtype=t.dtype("output_dtype"), **seeds)
