@@ -117,11 +117,12 @@ def ragged_gather(site: Site, *, PARAMS_RAGGED_RANK: int, OUTPUT_RAGGED_RANK: in
 
 def _range_lengths(starts: Tensor, limits: Tensor, deltas: Tensor) -> Tensor:
     """They are unsigned for integers, whose distance may not fit their own type."""
-    low, high = np.where(deltas > 0, starts, limits), np.where(deltas > 0, limits, starts)
+    low: Tensor = np.where(deltas > 0, starts, limits)
+    high: Tensor = np.where(deltas > 0, limits, starts)
     if deltas.dtype.kind == "f":
         return np.where(high < low, 0, np.ceil(np.abs((limits - starts) / deltas)))
     distance = high.astype(np.uint64) - low.astype(np.uint64)
-    strides: Tensor = np.abs(deltas.astype(np.int64)).astype(np.uint64)
+    strides = np.abs(deltas.astype(np.int64)).astype(np.uint64)
     steps, rest = np.divmod(distance, strides)
     return np.where(high < low, 0, steps + (rest > 0))
 
