@@ -49,6 +49,8 @@ def test_registers_are_arguments_then_results_named_or_not():
         ("tfrt.constant.f32 0.5", '"tfrt.constant.f32"() {value = 0.5 : f32} : () -> f32'),
         ("tfrt.constant.i1 1", '"tfrt.constant.i1"() <{value = true}> : () -> i1'),
         ("tfrt.add.i32 %a, // %c\n %a {k}", '"tfrt.add.i32"(%a, %a) {k} : (i32, i32) -> i32'),
+        ("tfrt.add.i32 %a, %a <k = 1, u>", '"tfrt.add.i32"(%a, %a) {k = 1, u} : (i32, i32) -> i32'),
+        ("tfrt.add.i32 %a, %a <{k}> {u}", '"tfrt.add.i32"(%a, %a) <k> {u} : (i32, i32) -> i32'),
         ("tfrt.minus.i32 %a, %a", '"tfrt.minus.i32"(%a, %a) : (i32, i32) -> i32'),
         ("tfrt.merge.chains :", '"tfrt.merge.chains"() : () -> !tfrt.chain'),
         (

@@ -1,17 +1,19 @@
 """Reads attributes."""
 
 import re
+from collections.abc import Callable
 
 from asyncrt import ir
 from asyncrt.formats.mlir import numbers
 from asyncrt.formats.mlir.dense import parse_dense
-from asyncrt.formats.mlir.scanner import KEYWORD, Scanner, token
+from asyncrt.formats.mlir.scanner import KEYWORD, SPACE, Scanner, token
 from asyncrt.formats.mlir.types import is_alias, parse_dialect_name, parse_type, starts_type
 
 _NUMBER = token(numbers.NUMBER)
 _SHAPE = re.compile(r"#(?:corert|tf_type|tf)\.shape<(.*)>", re.DOTALL)
 _DIMENSION = re.compile(r"\?|-1|[0-9]{1,18}")
 _FLAT_DICTIONARY = token(r"\{[^{}\n]{0,200}+\}")
+_BRACED_PROPERTIES = re.compile(rf"<{SPACE}\{{")
 _KEPT_AS_TEXT = ("affine_map", "affine_set", "dense_resource", "opaque", "sparse", "strided")
 
 
@@ -140,9 +142,9 @@ def parse_dictionary(scanner: Scanner) -> dict[str, ir.Attribute]:
     return dict(scanner.remember(_FLAT_DICTIONARY, _parse_dictionary))
 
 
-def _parse_dictionary(scanner: Scanner) -> dict[str, ir.Attribute]:
+def _parse_dictionary(scanner: Scanner, brackets: str = "{}") -> dict[str, ir.Attribute]:
     entries: dict[str, ir.Attribute] = {}
-    for _ in scanner.items("{", "}"):
+    for _ in scanner.items(*brackets):
         start = scanner.offset
         name = scanner.name("an attribute's name")
         if name in entries:
@@ -154,17 +156,32 @@ def _parse_dictionary(scanner: Scanner) -> dict[str, ir.Attribute]:
 def add_dictionary(scanner: Scanner, attributes: dict[str, ir.Attribute]) -> None:
     """Read a dictionary into `attributes`, if one is next."""
     if scanner.at("{"):
-        start = scanner.offset
-        entries = parse_dictionary(scanner)
-        if repeated := attributes.keys() & entries.keys():
-            raise scanner.error(f"the attribute {min(repeated)!r} is given twice", start)
-        attributes.update(entries)
+        _add_entries(scanner, attributes, parse_dictionary)
 
 
 def add_properties(scanner: Scanner, attributes: dict[str, ir.Attribute]) -> None:
-    """Read `<{...}>` into `attributes`, if it is next. BEF has no such distinction."""
-    if scanner.accept("<"):
-        if not scanner.at("{"):
-            raise scanner.expected("'{'")
-        add_dictionary(scanner, attributes)
-        scanner.expect(">")
+    """Read an op's properties into `attributes`, if they are next. BEF has no such distinction."""
+    if scanner.at("<"):
+        _add_entries(scanner, attributes, _parse_properties)
+
+
+def _parse_properties(scanner: Scanner) -> dict[str, ir.Attribute]:
+    """Read `<{a = 1}>`, or `<a = 1>` as newer versions of MLIR print it."""
+    if not _BRACED_PROPERTIES.match(scanner.text, scanner.offset):
+        return _parse_dictionary(scanner, "<>")
+    scanner.expect("<")
+    entries = parse_dictionary(scanner)
+    scanner.expect(">")
+    return entries
+
+
+def _add_entries(
+    scanner: Scanner,
+    attributes: dict[str, ir.Attribute],
+    parse: Callable[[Scanner], dict[str, ir.Attribute]],
+) -> None:
+    start = scanner.offset
+    entries = parse(scanner)
+    if repeated := attributes.keys() & entries.keys():
+        raise scanner.error(f"the attribute {min(repeated)!r} is given twice", start)
+    attributes.update(entries)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from asyncrt import ir
-from asyncrt.formats.mlir.attributes import add_dictionary, parse_attribute, parse_dictionary
+from asyncrt.formats.mlir.attributes import add_dictionary, add_properties, parse_attribute
 from asyncrt.formats.mlir.forms import ALL, Form
 from asyncrt.formats.mlir.scanner import KEYWORD, token
 from asyncrt.formats.mlir.scope import Scope
@@ -70,7 +70,10 @@ class CustomOp:
         return parse_attribute(self._scanner, type or "any")
 
     def attribute_dict(self) -> dict[str, ir.Attribute]:
-        return parse_dictionary(self._scanner) if self._scanner.at("{") else {}
+        attributes: dict[str, ir.Attribute] = {}
+        add_properties(self._scanner, attributes)
+        add_dictionary(self._scanner, attributes)
+        return attributes
 
     def result_count(self) -> int:
         if not self.accept(":"):
@@ -100,6 +103,7 @@ class CustomOp:
             if kind == "operands":
                 groups[name] = self.operands()
             elif kind == "dictionary":
+                add_properties(scanner, self.attributes)
                 add_dictionary(scanner, self.attributes)
             elif kind == "literal":
                 scanner.expect(name)
