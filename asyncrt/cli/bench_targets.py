@@ -11,8 +11,8 @@ from typing import Any
 from asyncrt.bench.generator import Target
 from asyncrt.bench.inputs import generate_inputs
 from asyncrt.cli.errors import UsageError, diagnose
-from asyncrt.cli.input_values import Archive, names_file, read_value
-from asyncrt.cli.inputs import read_inputs
+from asyncrt.cli.input_values import Archive, names_file, read_value, untyped
+from asyncrt.cli.inputs import Inputs, Matcher
 from asyncrt.cli.programs import find_function, import_user_module, read_program, sole_function
 from asyncrt.cli.runtimes import open_runtime
 from asyncrt.cli.signatures import parameters
@@ -38,7 +38,7 @@ async def open_target(args: argparse.Namespace) -> AsyncIterator[tuple[Target, s
     async with open_runtime(args) as runtime:
         loaded = runtime.load(program, fallback=args.fallback)[function.name]
         if args.input or not parameters(function):
-            inputs = read_inputs(function, args.input)
+            inputs = Inputs(args.input).arguments(Matcher(function))
         else:
             try:
                 inputs = list(generate_inputs(loaded, args.seed).values())
@@ -72,9 +72,9 @@ def _import_callable(
     for text in args.input:
         name, is_named, rest = text.partition("=")
         if is_named and name.isidentifier() and not names_file(text):
-            value = read_value(rest)
+            value = untyped(read_value(rest))
             named[name] = value.choose(name) if isinstance(value, Archive) else value
-        elif isinstance(value := read_value(text), Archive):
+        elif isinstance(value := untyped(read_value(text)), Archive):
             named.update(value.arrays)
         else:
             positional.append(value)

@@ -1,24 +1,74 @@
 """Reading one value from a literal or a file. Nothing is ever unpickled or evaluated."""
 
-import base64
+from __future__ import annotations
+
 import contextlib
 import json
 import math
 import os
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from asyncrt.cli.errors import UsageError
+from asyncrt.cli.errors import UsageError, diagnose
 from asyncrt.cli.programs import by_name
 from asyncrt.formats.files import read_stream
 from asyncrt.values.errors import ProgramError
 from asyncrt.values.limits import CONSTANT_SIZE, FILE_SIZE
 
+if TYPE_CHECKING:
+    from asyncrt.cli.input_tables import Table
+
 _SUFFIXES = {".json", ".npy", ".npz", ".pb"}
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv")
 # For a pipe, which has no suffix. No TensorProto starts so: its first field is the dtype.
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+# A path, or a word with a suffix that is not an address of the web or of mail.
+_LIKE_A_FILE = re.compile(r"(\.{0,2}|~)/\S+|(?!.*(://|@)).*[\w)]\.[A-Za-z]\w{0,7}")
+
+
+class Word(NamedTuple):
+    """Text with no brackets around it. It is `value`, unless its input wants the text itself."""
+
+    text: str
+    value: Any
+
+
+class OtherFile:
+    """A file whose suffix leaves its meaning to the input that takes it."""
+
+    def __init__(self, name: str, data: bytes, table: Table | None = None) -> None:
+        self.name = name
+        self.data = data
+        self.is_table = name.lower().endswith(_TABLE_SUFFIXES)
+        self._table = table
+
+    def table(self) -> Table:
+        from asyncrt.cli.input_tables import read_table
+
+        if self._table is None:
+            self._table = read_table(self.data, self.name)
+        return self._table
+
+    def column(self, index: int) -> OtherFile:
+        header, rows = self.table()
+        column = self.table()._replace(header=[header[index]], rows=[[r[index]] for r in rows])
+        return OtherFile(self.name, self.data, column)
+
+    def json_or_tensor(self) -> Any:
+        if _JSON_START.match(self.data):
+            return parse_json(self.data, self.name)
+        from asyncrt.values.tensor import FallbackTensor
+
+        try:
+            return FallbackTensor.from_proto(self.data).numpy()
+        except ProgramError as error:
+            hint = "it is read as a TensorProto, since it does not end in .json, .csv, .npy or .npz"
+            problem = f"{error.message} ({hint})" if self.data else "the file is empty"
+            raise ProgramError(problem, self.name) from error
 
 
 class Archive(NamedTuple):
@@ -42,31 +92,90 @@ def names_file(text: str) -> bool:
 
 
 def read_value(text: str) -> Any:
-    """Read `text` as a literal, else as the name of a file, else as itself."""
+    """Read `text` as a literal, else as the name of a file, else as itself.
+
+    The result may be a `Word`, an `OtherFile` or an `Archive`, whose meaning is still open.
+    """
     for parse in (_decode_json, _python_literal, int, float):
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return parse(text.strip())
+        try:
+            value = parse(text.strip())
+        except ProgramError as error:  # It is JSON, and Python would read it without the fault.
+            raise ProgramError(error.message, "--input") from error
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+        return value if text.lstrip().startswith(("[", "{")) else Word(text, value)
     if names_file(text) or Path(text).suffix.lower() in _SUFFIXES:
         return _read_file(text)
     if text.lstrip().startswith(("[", "{", '"')):
-        return _parse_json(text, "--input")
-    return text
+        return parse_json(text, "--input")
+    return Word(text, text)
+
+
+def untyped(given: Any, *, is_text: bool = True) -> Any:
+    """Return the value of what `read_value` gave, for an input that is not known to be strings.
+
+    `is_text` tells whether the input would take a mistyped file's name without complaint.
+    """
+    if isinstance(given, OtherFile):
+        if not given.is_table:
+            return given.json_or_tensor()
+        import numpy as np
+
+        return np.array(given.table().rows)
+    if not isinstance(given, Word):
+        return given
+    if is_text and given.value == given.text and _LIKE_A_FILE.fullmatch(given.text):
+        problem = f"there is no file {given.text!r}, so the input is that text"
+        diagnose(f"asyncrt: warning: {problem}; put it in double quotes if you mean it so")
+    return given.value
+
+
+def read_bytes(file: str) -> bytes:
+    with _opened(file) as stream:
+        return read_stream(stream, file)
+
+
+def read_lines(file: str) -> list[tuple[int, str]]:
+    """Return each line of a JSON Lines file that is not blank, with its number."""
+    data = read_bytes(file)
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ProgramError("this is not UTF-8, as JSON must be", file, line) from error
+    # `splitlines` would also split at characters that a JSON string may hold.
+    numbered = enumerate(re.split(r"\r\n?|\n", text), 1)
+    lines = [(number, line) for number, line in numbered if line.strip()]
+    if not lines:
+        raise ProgramError("the file is empty", file)
+    return lines
+
+
+@contextlib.contextmanager
+def _opened(file: str) -> Iterator[BinaryIO]:
+    try:
+        with open(file, "rb") as stream:
+            FILE_SIZE.check(os.fstat(stream.fileno()).st_size, "the file")
+            yield stream
+    except ProgramError as error:
+        error.file = file
+        raise
 
 
 def _read_file(file: str) -> Any:
     suffix = Path(file).suffix.lower()
-    try:
-        with open(file, "rb") as stream:
-            FILE_SIZE.check(os.fstat(stream.fileno()).st_size, "the file")
-            if suffix in (".npy", ".npz"):
-                return _read_numpy(stream, file, suffix)
-            data = read_stream(stream, file)
-        if suffix == ".json" or _JSON_START.match(data):
-            return _parse_json(data, file)
-        return _read_tensor_proto(data)
-    except ProgramError as error:
-        error.file = file
-        raise
+    if suffix in (".npy", ".npz"):
+        with _opened(file) as stream:
+            return _read_numpy(stream, file, suffix)
+    data = read_bytes(file)
+    if suffix == ".json":
+        return parse_json(data, file)
+    if _JSON_START.match(data):
+        with contextlib.suppress(ProgramError):  # A string input takes any text, such as a log.
+            return parse_json(data, file)
+    if suffix in _LINES_SUFFIXES:
+        raise ProgramError("--input takes one value; `bench --inputs` takes a line at a time", file)
+    return OtherFile(file, data)
 
 
 def _python_literal(text: str) -> Any:
@@ -84,21 +193,26 @@ def _json_object(pairs: list[tuple[str, Any]]) -> Any:
     """Refuse a repeated name, and read `{"b64": ...}` as bytes, as TensorFlow Serving does."""
     members = by_name("a JSON object", pairs)
     if members.keys() == {"b64"} and isinstance(members["b64"], str):
-        return base64.b64decode(members["b64"], validate=True)
+        from asyncrt.formats.json_tensors import read_string
+
+        return read_string(members)
     return members
 
 
-def _parse_json(source: str | bytes, file: str) -> Any:
+def parse_json(source: str | bytes, file: str, line: int | None = None) -> Any:
+    """Parse a whole file, or the one `line` of it."""
     try:
         return _decode_json(source)
     except json.JSONDecodeError as error:
-        line = error.doc.split("\n")[error.lineno - 1].rstrip("\r")
-        message = f"not valid JSON: {error.msg}"
-        raise ProgramError(message, file, error.lineno, error.colno, line) from error
+        shown = error.doc.split("\n")[error.lineno - 1].rstrip("\r")
+        message = f"not valid JSON: {error.msg}" if error.doc.strip() else "the file is empty"
+        raise ProgramError(message, file, line or error.lineno, error.colno, shown) from error
+    except ProgramError as error:
+        raise ProgramError(error.message, file, line) from error
     except (ValueError, UsageError) as error:
-        raise ProgramError(f"not valid JSON: {error}", file) from error
+        raise ProgramError(f"not valid JSON: {error}", file, line) from error
     except RecursionError:
-        raise ProgramError("the JSON is nested too deeply", file) from None
+        raise ProgramError("the JSON is nested too deeply", file, line) from None
 
 
 def _read_numpy(stream: IO[bytes], file: str, suffix: str) -> Any:
@@ -134,13 +248,3 @@ def _read_arrays(stream: IO[bytes]) -> dict[str, Any]:
             with archive.open(name) as member:
                 arrays[name.removesuffix(".npy")] = _read_array(member)
     return arrays
-
-
-def _read_tensor_proto(data: bytes) -> Any:
-    from asyncrt.values.tensor import FallbackTensor
-
-    try:
-        return FallbackTensor.from_proto(data).numpy()
-    except ProgramError as error:
-        hint = "it is read as a TensorProto, since it does not end in .json, .npy or .npz"
-        raise ProgramError(f"{error.message} ({hint})") from error

@@ -4,6 +4,7 @@ import argparse
 import base64
 import io
 import json
+import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -35,6 +36,17 @@ def writable_path(*suffixes: str, or_stdout: bool = False) -> Callable[[str], st
         return text
 
     return check
+
+
+def refuse_shared_paths(outputs: Mapping[str, str | None]) -> None:
+    """Refuse two options that name one file, since the second would replace the first."""
+    options: dict[str, str] = {}
+    for option, path in outputs.items():
+        if path is None or path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+            continue  # Nothing is replaced in a pipe or a device.
+        first = options.setdefault(os.path.normcase(os.path.realpath(path)), option)
+        if first != option:
+            raise UsageError(f"{first} and {option} would both write {path}")
 
 
 def describe_result(result: AsyncValue[Any]) -> str:

@@ -10,17 +10,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import asyncrt
+from asyncrt.bench.units import parse_duration
 from asyncrt.cli.driver import Driver
 from asyncrt.cli.errors import UsageError, diagnose
-from asyncrt.cli.inputs import add_input_option, read_inputs
-from asyncrt.cli.outputs import describe_result, writable_path, write_results
+from asyncrt.cli.inputs import Inputs, Matcher, add_input_option
+from asyncrt.cli.outputs import describe_result, refuse_shared_paths, writable_path, write_results
 from asyncrt.cli.programs import (
     add_program_arguments,
     comma_separated,
     entry_points,
     find_function,
     read_program,
-    sole_function,
 )
 from asyncrt.cli.runtimes import add_device_option, open_runtime, run_loop
 from asyncrt.cli.signatures import results
@@ -67,8 +67,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _seconds(text: str) -> float:
     with contextlib.suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
+        if 0 < (seconds := parse_duration(text, default_unit="s")) < math.inf:
+            return seconds
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
 
 
@@ -85,26 +85,27 @@ def main(args: argparse.Namespace) -> int:
     calls_one = args.function is not None or args.input or args.output
     if calls_one and args.functions:
         raise UsageError("--functions does not go with --function, --input or --output")
+    refuse_shared_paths({"--output": args.output, "--trace": args.trace})
     if not args.kernels:
         # Collecting every module at exit takes a sixth of a short run. It matters only to a user's
         # module, which may be left with a file to flush.
         atexit.register(gc.freeze)
     program = read_program(args)
-    if not calls_one:
-        return run_loop(_run(args, program, None))
-    name = args.function
-    called = sole_function(program) if name is None else find_function(program, name)
-    return run_loop(_run(args, program, called))
+    given = Inputs(args.input)
+    called = given.choose_function(program, args.function) if calls_one else None
+    return run_loop(_run(args, program, called, given))
 
 
-async def _run(args: argparse.Namespace, program: Program, called: Function | None) -> int:
+async def _run(
+    args: argparse.Namespace, program: Program, called: Function | None, given: Inputs
+) -> int:
     listed = _listed(args, program, everything=called is None)
     with cancel_when_stdout_closes(), _traced(args.trace) as observers:
         async with open_runtime(args, threads=args.threads, observers=observers) as runtime:
             driver = Driver(runtime, program, args.fallback, args.timeout)
             runnable = [f for f in listed if f.name and not f.argument_types]
             driver.link(runnable if called is None else [*runnable, called])
-            inputs = [] if called is None else read_inputs(called, args.input)
+            inputs = [] if called is None else given.arguments(Matcher(called))
             for function in listed:
                 await driver.announce_and_run(function, print_codes=args.print_error_code)
             if called is not None:

@@ -53,7 +53,10 @@ def _read_unless_tensorflow(name: str) -> bytes | None:
             if size > FILE_SIZE.value:
                 raise ProgramError(FILE_SIZE.refusal("the file"), name)
             if not size:  # A pipe or a device does not tell its size.
-                return read_stream(stream, name)
+                data = read_stream(stream, name)
+                if not data and name.lower().endswith(_TENSORFLOW_SUFFIXES):
+                    raise ProgramError("the file is empty", name)
+                return data
             if _is_tensorflow(stream.read(_HEAD_SIZE), name):
                 return None
             stream.seek(0)

@@ -36,6 +36,7 @@ _FEATURE_KINDS = {
     int: "int64_list",
     bool: "int64_list",
     str: "bytes_list",
+    bytes: "bytes_list",
     dict: "bytes_list",
 }
 _LONGEST_INTEGER = 20  # characters, in 64 bits
@@ -143,7 +144,7 @@ def flatten(value: Any) -> tuple[list[int], list[Any]]:
 def read_elements(items: list[Any], dtype: DType) -> Tensor:
     """Return a vector of the tokens in `items`."""
     if dtype.name == "string":
-        return np.array([_string(item) for item in items], object)
+        return np.array([read_string(item) for item in items], object)
     target = dtype.numpy
     if target.kind not in _TOKENS:
         raise ProgramError(f"{dtype.name} values have no form in JSON")
@@ -172,11 +173,14 @@ def _read_untyped(items: list[Any]) -> Tensor:
     if types == {int}:
         tensor: Tensor = with_default_dtype(read_elements(items, BY_NAME["int64"]))
         return tensor
-    name = "bool" if types == {bool} else "string" if types & {str, dict} else "float32"
+    name = "bool" if types == {bool} else "string" if types & {str, bytes, dict} else "float32"
     return read_elements(items, BY_NAME[name])
 
 
-def _string(item: Any) -> bytes:
+def read_string(item: Any) -> bytes:
+    """Return the bytes of a string or of `{"b64": ...}`, which a parser may have decoded."""
+    if type(item) is bytes:
+        return item
     try:
         if type(item) is str:
             return item.encode("utf-8", "surrogateescape")
@@ -229,7 +233,7 @@ def _fill_feature(feature: Any, items: list[Any]) -> None:
     if len(kinds) > 1:
         raise ProgramError("it mixes kinds of value: 1.0 is a float, and 1 is an integer")
     if "bytes_list" in kinds:
-        feature.bytes_list.value.extend(map(_string, items))
+        feature.bytes_list.value.extend(map(read_string, items))
     elif "int64_list" in kinds:
         feature.int64_list.value.extend(map(int, items))
     elif "float_list" in kinds:

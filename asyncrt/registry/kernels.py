@@ -17,6 +17,9 @@ from asyncrt.registry.syntax import Syntax
 _Body = TypeVar("_Body", bound=Callable[..., Any])
 _Binder = TypeVar("_Binder", bound=Callable[[Site], Binding])
 
+# TensorFlow's converters write these. Their ops look like ours, but are not TFRT's kernels.
+_COMPILER_DIALECTS = ("tf", "tf_device", "tf_executor", "tf_saved_model", "tfg", "tfl", "stablehlo")
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Kernel:
@@ -131,6 +134,11 @@ def unknown_kernel(name: str) -> str:
     """Return the message for a name that is no kernel's, with the nearest one that is."""
     import difflib
 
+    if (prefix := name.partition(".")[0]) in _COMPILER_DIALECTS:
+        return (
+            f"unknown kernel {name!r}: the {prefix} dialect is for TensorFlow's compilers, and"
+            " asyncrt does not read it; pass the SavedModel or the frozen graph instead"
+        )
     # Loading every dialect would take seconds, and the kernel that was meant is in a similar one.
     for dialect in difflib.get_close_matches(name[:200].partition(".")[0], _dialects(), 1):
         load_dialect(dialect)

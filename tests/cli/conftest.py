@@ -1,5 +1,6 @@
 """Runs the command in this process or in one of its own, in an empty folder."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,28 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return invoke
+
+
+@pytest.fixture
+def echo(cli):
+    """Return the results of `program` on `inputs`, as a list."""
+
+    def call(program, *inputs):
+        status, out, err = cli("run", program, *(f"--input={i}" for i in inputs), "--output", "-")
+        assert (status, err) == (0, "")
+        return list(json.loads(out).values())
+
+    return call
+
+
+@pytest.fixture
+def refusal(cli):
+    def call(program, *inputs):
+        status, out, err = cli("run", program, *(f"--input={text}" for text in inputs))
+        assert (status, out) == (2, "")
+        return err
+
+    return call
 
 
 @pytest.fixture

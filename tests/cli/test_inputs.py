@@ -1,6 +1,5 @@
 """`--input`: literals and files, by position and by name."""
 
-import json
 import os
 import zipfile
 from pathlib import Path
@@ -10,28 +9,6 @@ import pytest
 
 from asyncrt import FallbackTensor
 from tests.cli.conftest import EXAMPLES, TENSOR, identity, signature, write
-
-
-@pytest.fixture
-def echo(cli):
-    """Return the results of `program` on `inputs`, as a list."""
-
-    def call(program, *inputs):
-        status, out, err = cli("run", program, *(f"--input={i}" for i in inputs), "--output", "-")
-        assert (status, err) == (0, "")
-        return list(json.loads(out).values())
-
-    return call
-
-
-@pytest.fixture
-def refusal(cli):
-    def call(program, *inputs):
-        status, out, err = cli("run", program, *(f"--input={text}" for text in inputs))
-        assert (status, out) == (2, "")
-        return err
-
-    return call
 
 
 @pytest.mark.parametrize(
