@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any, Protocol
 
 STARTED = -1  # in place of the count of a segment
+from asyncrt.values.compiling import compiling
 
 
 class Job:
@@ -26,7 +27,8 @@ class Job:
         if not self._lock.acquire(blocking=False):
             return True
         try:
-            return next(self._pieces, False)
+            with compiling():
+                return next(self._pieces, False)
         finally:
             self._lock.release()
 
