@@ -131,6 +131,8 @@ class Compute:
     # has the same context and work, and gives the same results and errors for such operands.
     specialise: Callable[[Mapping[int, Any], Sequence[Layout]], "Compute | Constant"] | None = None
     regular: bool = False  # once specialised: the work and the results' layouts never vary
+    # Says what a pure op computes to the compiler of machine code. See `asyncrt.native.lowering`.
+    lower: Callable[..., Any] | None = None
 
     def work_of(self, operands: Sequence[Any]) -> float:
         try:

@@ -15,6 +15,15 @@ A binder refuses an attribute's value by raising `ValueError`, and a body refuse
 the same way. Operands and results are NumPy arrays or NumPy scalars, never Python values, so a
 string, resource or variant scalar is an object array of rank 0. Several results, or a list of any
 length, are returned as one flat sequence.
+
+An op may also have a *lowering*, which says the same to the compiler of machine code:
+
+    @lowering("LeakyRelu")
+    def leaky_relu(call: Call, x: Tensor, *, alpha: float) -> Tensor:
+        return where(x > 0, x, x * alpha)
+
+It is called only once the op's body has run without error on operands of the same dtypes and
+shapes, so it repeats none of the body's checks, except those that depend on the elements.
 """
 
 import importlib
@@ -29,6 +38,8 @@ from asyncrt.values.errors import ProgramError, needs_extra
 Body: TypeAlias = Callable[..., Any]
 Binder: TypeAlias = Callable[..., Body | Constant]
 _Binder = TypeVar("_Binder", bound=Binder)
+_Lower = TypeVar("_Lower", bound=Callable[..., Any])
+_Entry = TypeVar("_Entry")
 
 # What an op does besides computing its results:
 #   "handle"  gives the handle of a resource, creating it if need be
@@ -193,16 +204,71 @@ def add_families(*modules: str) -> None:
 
 def find_op(name: str) -> TfOp | None:
     """Return the op called `name`, which has no `tf.` in front."""
-    if name not in _ops:
+    return _find(name, _ops, _families)
+
+
+def _find(name: str, table: Mapping[str, _Entry], modules: Iterable[str]) -> _Entry | None:
+    if name not in table:
         load_dialect("tf")
-        for module in _families:
+        for module in modules:
             importlib.import_module(module)
-            if name in _ops:
+            if name in table:
                 break
-    return _ops.get(name)
+    return table.get(name)
 
 
 def all_ops() -> dict[str, TfOp]:
     """Import every family, and return every op by name."""
     find_op("")
     return dict(_ops)
+
+
+class Lowering(NamedTuple):
+    lower: Callable[..., Any]
+    parameters: tuple[str, ...]  # the attributes that it takes
+    # The inputs that it takes as arrays, because the code depends on their values. None stands for
+    # the op's `shaped_by`. A function gives the names from the attributes.
+    known: str | Callable[[Mapping[str, Any]], str] | None
+    allowed: Mapping[str, Collection[str]]  # narrows `NATIVE_DTYPES` for some type attributes
+
+    def accepts(self, attribute: str, dtype: DType) -> bool:
+        return dtype.name in self.allowed.get(attribute, NATIVE_DTYPES)
+
+    def known_operands(self, op: TfOp, attributes: Mapping[str, Any]) -> set[int]:
+        known = self.known(attributes) if callable(self.known) else self.known
+        positions = op.input_positions(attributes)
+        names = (op.shaped_by or ()) if known is None else known.split()
+        return {position for name in names for position in positions[name]}
+
+
+NATIVE_DTYPES = frozenset(
+    ["bool", "float32", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
+)
+
+_lowerings: dict[str, Lowering] = {}
+_lowering_families: list[str] = []
+
+
+def lowering(
+    *names: str,
+    known: str | Callable[[Mapping[str, Any]], str] | None = None,
+    **allowed: Collection[str],
+) -> Callable[[_Lower], _Lower]:
+    """Declare the lowering of the ops named, with `Lowering`'s fields."""
+
+    def decorate(lower: _Lower) -> _Lower:
+        code = lower.__code__
+        parameters = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+        _lowerings.update(dict.fromkeys(names, Lowering(lower, parameters, known, allowed)))
+        return lower
+
+    return decorate
+
+
+def add_lowering_families(*modules: str) -> None:
+    """As `add_families`, for modules that declare lowerings."""
+    _lowering_families.extend(modules)
+
+
+def find_lowering(name: str) -> Lowering | None:
+    return _find(name, _lowerings, _lowering_families)

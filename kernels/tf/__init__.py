@@ -1,6 +1,6 @@
 """TensorFlow's ops on NumPy, a module for each family. `executeop` finds them in the op table."""
 
-from asyncrt.registry.tf_ops import add_families
+from asyncrt.registry.tf_ops import add_families, add_lowering_families
 
 # The commonest come first, since a look-up imports them in this order until it finds its op.
 _FAMILIES = (
@@ -59,3 +59,7 @@ _FAMILIES = (
 )
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))
+
+_LOWERINGS = ("elementwise", "products", "shapes", "reductions", "indexing", "windows", "lists")
+
+add_lowering_families(*(f"{__name__}.lowerings.{family}" for family in _LOWERINGS))

@@ -11,8 +11,8 @@ from asyncrt_kernels.tf.precision import widened
 from asyncrt_kernels.tf.support import FLOATS, IN_PLACE_SIZE, REALS, Tensor, is_small
 
 _ACTIVATION = "features: T -> activations: T"
-_SELU_SCALE = 1.0507009873554805
-_SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
+SELU_ALPHA = 1.6732632423543772
 # NumPy pays for each row that it reduces, so many rows shorter than this go faster as columns.
 _SHORT_ROW = 32
 
@@ -78,7 +78,7 @@ def elu(site: Site) -> Body:
 @tf_op("Selu", _ACTIVATION, T=FLOATS, fresh=True, work=exponential_work)
 def selu(site: Site) -> Body:
     return widened(
-        lambda x: _SELU_SCALE * (np.maximum(x, 0) + _SELU_ALPHA * np.expm1(np.minimum(x, 0)))
+        lambda x: SELU_SCALE * (np.maximum(x, 0) + SELU_ALPHA * np.expm1(np.minimum(x, 0)))
     )
 
 

@@ -42,7 +42,7 @@ def einsum(site: Site, *, equation: str) -> Body:
 def _plan(terms: list[str], output: str, shapes: tuple[_Shape, ...]) -> Body:
     if len(shapes) != len(terms):
         raise ValueError(f"the equation has {len(terms)} inputs, but there are {len(shapes)}")
-    terms, output = _name_ellipses(terms, output, shapes)
+    terms, output = name_ellipses(terms, output, shapes)
     labels = _distinct(output)
     body = _rearrange(terms[0], labels) if len(terms) == 1 else _contract(terms, labels, shapes)
     if labels == output:
@@ -61,7 +61,7 @@ def _distinct(labels: str) -> str:
     return "".join(dict.fromkeys(labels))
 
 
-def _name_ellipses(
+def name_ellipses(
     terms: list[str], output: str, shapes: tuple[_Shape, ...]
 ) -> tuple[list[str], str]:
     """Check the shapes, and replace each `...` by labels of its own. Only those broadcast."""

@@ -3,16 +3,19 @@
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from contextvars import Context
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from asyncrt.registry import Compute, Constant, Layout, Site, dtypes, ir, no_work
 from asyncrt.registry.tensors import convert
-from asyncrt.registry.tf_ops import Argument, Body, State, TfOp
+from asyncrt.registry.tf_ops import Argument, Body, State, TfOp, find_lowering
 from asyncrt_kernels.support import detached
 from asyncrt_kernels.tf.precision import unwidened
 from asyncrt_kernels.tf.support import NUMBERS, DType, Tensor, dtype_of, is_small
+
+if TYPE_CHECKING:
+    from asyncrt.native.lowering import Call
 
 # TensorFlow overflows and divides by zero in silence. NumPy keeps that choice in the context.
 QUIET = Context()
@@ -59,7 +62,22 @@ def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Co
         state="uses" if op.transient else _PROGRAM_STATE.get(op.state),
         label=f"tf.{op.name}",
         specialise=functools.partial(_specialise, op, site, attributes) if op.pure else None,
+        lower=functools.partial(_lower, op, attributes) if op.pure else None,
     )
+
+
+def _lower(op: TfOp, attributes: Mapping[str, Any], call: "Call", *operands: Any) -> Any:
+    """Call the op's lowering, with arrays for the operands that it needs to know."""
+    found = find_lowering(op.name)
+    if found is None:
+        call.refuse("it has no lowering")
+    for dtype, sample in zip(_operand_dtypes(op, attributes), call.samples, strict=True):
+        if dtype is not None and dtype.numpy != sample.dtype:
+            call.refuse(f"an operand has to be converted to {dtype.name}")
+    known = found.known_operands(op, attributes)
+    arguments = [call.known(i) if i in known else each for i, each in enumerate(operands)]
+    wanted = {name: attributes[name] for name in found.parameters if name in attributes}
+    return found.lower(call, *arguments, **wanted)
 
 
 def _specialise(

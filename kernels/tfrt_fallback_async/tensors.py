@@ -8,7 +8,6 @@ from asyncrt.registry import (
     OpParser,
     Site,
     ValueType,
-    declare,
     declare_linked,
     declare_type,
     ir,
@@ -31,12 +30,25 @@ def _typed_form(parser: OpParser) -> None:
     parser.check_types(operands, operand_types)
 
 
-declare("tfrt_fallback_async.predicate", f"({_TENSOR}) -> (i1)", syntax="$input attr-dict")(is_true)
+@declare_linked("tfrt_fallback_async.predicate", f"({_TENSOR}) -> (i1)", syntax="$input attr-dict")
+def predicate(site: Site) -> Compute:
+    """Whether a scalar is not zero or empty, or whether any other tensor has elements."""
+    return Compute(is_true, lower=_lower_truth)
 
 
-@declare("tfrt_fallback_async.tensor_to_int32", f"({_TENSOR}) -> (i32)", syntax="$input attr-dict")
-def tensor_to_int32(tensor: Tensor) -> int:
+def _lower_truth(call: Any, tensor: Any) -> Any:
+    return call.folded() if tensor.ndim else tensor.astype(call.dtype)
+
+
+@declare_linked(
+    "tfrt_fallback_async.tensor_to_int32", f"({_TENSOR}) -> (i32)", syntax="$input attr-dict"
+)
+def tensor_to_int32(site: Site) -> Compute:
     """The value of an int32 scalar, such as the index for `tfrt.case`."""
+    return Compute(_to_int32, lower=lambda call, tensor: tensor)
+
+
+def _to_int32(tensor: Tensor) -> int:
     if tensor.ndim or tensor.dtype != "int32":
         raise ValueError(f"expected an int32 scalar, not {tensor.dtype}{list(tensor.shape)}")
     return int(tensor)

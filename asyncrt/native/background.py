@@ -1,0 +1,86 @@
+"""The one thread on which all compiling is done.
+
+Python takes the GIL from a busy thread only after 5 ms, and an event loop would be late by as much.
+So the compiler calls `pause` between small pieces of work, which gives the GIL up far sooner.
+"""
+
+import atexit
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable
+
+_SLICE_SECONDS = 0.0005
+_PAUSE_SECONDS = 0.00002  # long enough for a thread that waits for the GIL to wake and take it
+
+
+class Exiting(BaseException):
+    """Raised in a job, to abandon it, when the interpreter is about to exit."""
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self.thread: threading.Thread | None = None
+        self.starting = threading.Lock()
+        self.exiting = False
+        self.pause_at = 0.0
+
+    def serve(self) -> None:
+        while job := self.jobs.get():
+            try:
+                job()
+            except Exiting:
+                return
+            del job  # It may be all that keeps a dropped model alive.
+
+
+_worker = _Worker()
+
+
+def submit(job: Callable[[], object]) -> None:
+    """Run `job`, which must not raise, after those submitted before it."""
+    with _worker.starting:
+        if _worker.thread is None:
+            thread = threading.Thread(target=_worker.serve, name="asyncrt-compiler", daemon=True)
+            thread.start()
+            _worker.thread = thread
+    _worker.jobs.put(job)
+
+
+def defer(job: Callable[[], object]) -> None:
+    """As `submit`, but safe in a finaliser, because it takes no lock and starts no thread."""
+    _worker.jobs.put(job)
+
+
+def generation() -> object:
+    """An object that a fork replaces. A job submitted under another one will never run here."""
+    return _worker
+
+
+def pause() -> None:
+    """Let other threads run, if this is the compiler's thread and it has had its slice."""
+    if time.perf_counter() > _worker.pause_at and threading.current_thread() is _worker.thread:
+        if _worker.exiting:
+            raise Exiting
+        time.sleep(_PAUSE_SECONDS)
+        _worker.pause_at = time.perf_counter() + _SLICE_SECONDS
+
+
+@atexit.register
+def _stop() -> None:
+    """A thread that is inside LLVM while the process destroys LLVM's globals would crash it."""
+    _worker.exiting = True
+    if _worker.thread is not None:
+        _worker.jobs.put(None)
+        _worker.thread.join()
+
+
+def _forget_thread() -> None:
+    global _worker
+    _worker = _Worker()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_thread)

@@ -1,0 +1,128 @@
+"""The function that runs a whole schedule, by calling its kernels.
+
+It is `bool run(void **tensors, void *arena, int64 *board, int64 fuel)`, where `tensors` lists the
+inputs and then the outputs. It returns false if it bails out. Each iteration of a loop burns its
+estimated nanoseconds of fuel, so a caller that cannot wait can bound a loop of unknown length.
+"""
+
+from collections.abc import Sequence
+
+from asyncrt.native.codegen import team, vectors
+from asyncrt.native.codegen.builder import I8, I64, POINTER, Builder, Function, Value
+from asyncrt.native.codegen.nests import KERNEL_PARAMETERS, SHARED_NANOSECONDS, emit_nest
+from asyncrt.native.codegen.selection import emit_selection
+from asyncrt.native.schedule import statements as s
+from asyncrt.native.schedule.memory import MemoryPlan
+from asyncrt.native.target import Target
+
+RUN, LEAD = "run", "lead"
+
+_CHUNKS = 32  # for a kernel of middling length: enough to even out the threads' shares
+_LONGEST_CHUNK_NANOSECONDS = 500_000  # A run that is stopped ends with its current chunks.
+
+
+def nanoseconds(statements: Sequence[s.Statement]) -> float:
+    """The estimated time, with each loop's body and each arm counted once."""
+    return sum(getattr(statement, "nanoseconds", 1) for statement in s.walk(statements))
+
+
+def emit_schedule(schedule: s.Schedule, memory: MemoryPlan, target: Target) -> dict[str, Function]:
+    """Return the kernels and `RUN`, by name. They call `LEAD` if any kernel is shared."""
+    return _Driver(schedule, memory, target).functions
+
+
+class _Driver:
+    def __init__(self, schedule: s.Schedule, memory: MemoryPlan, target: Target) -> None:
+        self._builder = builder = Builder(I8, POINTER, POINTER, POINTER, I64)
+        self._tensors, self._arena, self._board, fuel = builder.parameters
+        self._places = {buffer: i for i, buffer in enumerate([*schedule.inputs, *schedule.outputs])}
+        self._offsets = memory.offsets
+        self._target = target
+        self._names: dict[Function, str] = {}
+        most = max((len(s.buffers_of(each)) for each in s.walk(schedule.statements)), default=1)
+        self._arguments = builder.stack(POINTER, most)
+        self._fuel = builder.stack(I64, 1)
+        self._fuel.store(fuel)
+        self._bail_out = builder.label()
+        self._statements(schedule.statements)
+        builder.ret(builder.constant(I8, 1))
+        builder.start(self._bail_out)
+        builder.ret(builder.constant(I8, 0))
+        self.functions = {name: function for function, name in self._names.items()}
+        self.functions[RUN] = builder.finish()
+
+    def _statements(self, statements: Sequence[s.Statement]) -> None:
+        for statement in statements:
+            match statement:
+                case s.Guard(condition):
+                    self._builder.leave_unless(self._read(condition), self._bail_out)
+                case s.While():
+                    self._while(statement)
+                case s.Switch():
+                    self._switch(statement)
+                case _:
+                    self._call(statement)
+
+    def _address(self, buffer: s.Buffer) -> Value:
+        if buffer.array is not None:
+            return self._builder.constant(POINTER, buffer.array.ctypes.data)
+        if buffer in self._places:
+            return self._tensors.offset(self._places[buffer], POINTER).load(POINTER)
+        return self._arena.offset(self._offsets[buffer])
+
+    def _read(self, scalar: s.Access) -> Value:
+        buffer, view, _ = scalar
+        address = self._address(buffer).offset(view.offset, vectors.stored_type(buffer.dtype))
+        return vectors.load(address, buffer.dtype, 1, 0, self._target)
+
+    def _call(self, statement: s.Nest | s.Selection) -> None:
+        builder = self._builder
+        if isinstance(statement, s.Nest):
+            function, tasks = emit_nest(statement, self._target)
+        else:
+            function, tasks = emit_selection(statement, self._target)
+        name = self._names.setdefault(function, f"kernel{len(self._names)}")
+        kernel = builder.symbol(name, None, KERNEL_PARAMETERS)
+        for place, buffer in enumerate(statement.buffers):
+            self._arguments.offset(place, POINTER).store(self._address(buffer))
+        count, time = builder.constant(I64, tasks), statement.nanoseconds
+        if tasks == 1 or time < SHARED_NANOSECONDS:
+            builder.call_void(kernel, self._arguments, count.like(0), count)
+            return
+        chunks = max(
+            min(4 * time // SHARED_NANOSECONDS, _CHUNKS), time // _LONGEST_CHUNK_NANOSECONDS
+        )
+        shares = count.like(min(chunks, tasks))
+        builder.call_void(LEAD, self._board, kernel, self._arguments, count, shares)
+        self._unless_stopped()
+
+    def _unless_stopped(self) -> None:
+        running = team.read(self._board, team.Field.STOPPED).equals(0)
+        self._builder.leave_unless(running, self._bail_out)
+
+    def _while(self, loop: s.While) -> None:
+        builder = self._builder
+
+        def iteration(_: object) -> tuple[list[Value], Value]:
+            fuel = self._fuel.load(I64) - (1 + nanoseconds(loop.body))
+            self._fuel.store(fuel)
+            builder.leave_unless(fuel >= 0, self._bail_out)
+            self._unless_stopped()
+            self._statements(loop.body)
+            return [], self._read(loop.condition)
+
+        with builder.when(self._read(loop.condition)):
+            builder.repeat([], iteration)
+
+    def _switch(self, switch: s.Switch) -> None:
+        builder, index = self._builder, self._read(switch.condition).convert(I64)
+        after = builder.label()
+        for number, arm in enumerate(switch.arms[:-1]):
+            following = builder.label()
+            builder.leave_unless(index.equals(number), following)
+            self._statements(arm)
+            builder.jump(after)
+            builder.start(following)
+        self._statements(switch.arms[-1])
+        builder.jump(after)
+        builder.start(after)

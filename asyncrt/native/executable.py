@@ -1,0 +1,155 @@
+"""Runs the compiler's stages on a graph, and holds the code that results."""
+
+import ctypes
+import functools
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from asyncrt.native import background, jit
+from asyncrt.native.codegen import driver, entry, team
+from asyncrt.native.codegen.entry import Layout
+from asyncrt.native.graph import Array, Graph
+from asyncrt.native.schedule import memory
+from asyncrt.native.schedule.bounds import check_bounds
+from asyncrt.native.schedule.nests import schedule
+from asyncrt.native.schedule.packing import pack
+from asyncrt.native.schedule.statements import Nest, While, buffers_of, walk
+from asyncrt.native.schedule.tiling import tile
+from asyncrt.native.target import Target
+
+_BYTE = np.dtype(np.uint8)
+_POINTER = ctypes.c_void_p
+_RUN = ctypes.CFUNCTYPE(ctypes.c_bool, _POINTER, _POINTER, _POINTER, ctypes.c_int64)
+_HELP = ctypes.CFUNCTYPE(None, _POINTER)
+_ENDLESS = (1 << 63) - 1
+_LARGEST_SHARED_ARENA = 16 << 20
+
+
+class Board:
+    """What the threads of one run share. Any thread may `stop` the run."""
+
+    def __init__(self) -> None:
+        self.fields = (ctypes.c_int64 * team.BOARD_FIELDS)()
+
+    def stop(self) -> None:
+        self.fields[team.Field.STOPPED] = 1
+
+
+class Arenas:
+    """The scratch memory of one model: an arena for each run that is under way at one time."""
+
+    def __init__(self) -> None:
+        self._idle: list[Array] = []
+        self._shared: Callable[[], Array | None] = lambda: None
+
+    def take(self, size: int) -> Array:
+        try:
+            arena = self._idle.pop()
+        except IndexError:
+            return memory.allocate([size], _BYTE)
+        return arena if arena.size >= size else memory.allocate([size], _BYTE)
+
+    def give_back(self, arena: Array) -> None:
+        self._idle.append(arena)
+
+    def shared(self, size: int) -> Array:
+        """An arena for runs that hold the GIL. Sizes double, so that only a few are ever made."""
+        arena = self._shared()
+        if arena is None or arena.size < size:
+            arena = memory.allocate([1 << size.bit_length()], _BYTE)
+            self._shared = weakref.ref(arena)
+        return arena
+
+
+class Executable:
+    """The machine code of one graph.
+
+    `entry(*arrays)` is the quick way to call short code, and `run` the way that releases the GIL.
+    Both give None if the code bails out. `entry` also does so once its loops have taken about
+    `fuel` nanoseconds, and is itself None for code that is sure to take far longer than that.
+    """
+
+    def __init__(
+        self, graph: Graph, arenas: Arenas, fuel: int = _ENDLESS, target: Target | None = None
+    ) -> None:
+        target = target or jit.host()
+        self.inputs = [Layout(node.dtype, node.shape) for node in graph.inputs]
+        self.outputs = [Layout(each.node.dtype, each.view.shape) for each in graph.top.results]
+        program = schedule(graph)
+        statements = list(walk(program.statements))
+        # The code has the addresses of the constants, both as they are given and once packed.
+        kept: list[object] = [b.array for each in statements for b in buffers_of(each)]
+        for nest in statements:
+            if isinstance(nest, Nest):
+                background.pause()
+                check_bounds(nest)
+                tile(nest, target)
+                pack(nest, target)
+                kept += [buffer.array for buffer in nest.buffers]
+        plan = memory.plan_memory(program)
+        functions = driver.emit_schedule(program, plan, target)
+        self.has_loops = any(isinstance(statement, While) for statement in statements)
+        self.is_shared = driver.LEAD in dict(functions[driver.RUN].declarations)
+        if self.is_shared:
+            functions[driver.LEAD] = team.emit_lead(jit.architecture())
+            functions["help"] = team.emit_help(jit.architecture())
+        if plan.size <= _LARGEST_SHARED_ARENA and driver.nanoseconds(program.statements) / 8 < fuel:
+            kept.append(arena := arenas.shared(plan.size))
+            layouts = self.inputs, self.outputs
+            functions[entry.ENTRY] = entry.emit_entry(*layouts, arena.ctypes.data, fuel)
+        library = jit.Library(functions, target)
+        self._owner, self._addresses = (library, kept), library.addresses
+        self._arenas, self._arena_size = arenas, plan.size
+        self._run = _RUN(library.addresses[driver.RUN])
+        self.entry: Callable[..., Any] | None = None
+        if entry.ENTRY in functions:
+            self.entry = entry.as_builtin(library.addresses[entry.ENTRY], self._owner)
+
+    def run(
+        self, operands: Sequence[Any], board: Board | None = None, helpers: int = 0
+    ) -> tuple[Array, ...] | None:
+        """Run on this thread and up to `helpers` others. A board serves for one run."""
+        arrays = plain_arrays(operands)
+        if [(array.dtype, array.shape) for array in arrays] != self.inputs:
+            raise ValueError("the operands are not those that the code was compiled for")
+        results = tuple([memory.allocate(shape, dtype) for dtype, shape in self.outputs])
+        addresses = [array.ctypes.data for array in (*arrays, *results)]
+        board = board or Board()
+        arena = self._arenas.take(self._arena_size)
+        try:
+            if self.is_shared:
+                _summon(functools.partial(self._help, board), helpers)
+            tensors = (_POINTER * len(addresses))(*addresses)
+            finished = self._run(tensors, arena.ctypes.data, board.fields, _ENDLESS)
+        finally:
+            board.stop()
+            self._arenas.give_back(arena)
+        return results if finished else None
+
+    def _help(self, board: Board) -> None:
+        _HELP(self._addresses["help"])(board.fields)
+
+
+def plain_arrays(operands: Sequence[Any]) -> list[Array]:
+    """The operands as compiled code reads them: row-major, aligned, and never NumPy's scalars."""
+    arrays = [np.require(operand, requirements=["C", "A", "E"]) for operand in operands]
+    return [array.view(entry.canonical(array.dtype)) for array in arrays]
+
+
+_pools: dict[int, ThreadPoolExecutor] = {}  # by process, since a fork leaves the threads behind
+
+
+def _summon(helper: Callable[[], None], count: int) -> None:
+    for _ in range(count):
+        pool = _pools.get(os.getpid()) or _pools.setdefault(
+            os.getpid(), ThreadPoolExecutor(os.cpu_count(), "asyncrt-native")
+        )
+        try:
+            pool.submit(helper)
+        except RuntimeError:  # No thread can start, or Python is exiting. The leader does it all.
+            return

@@ -1,0 +1,1 @@
+"""From a graph to statements over buffers: fusion, tiling, packing and the memory plan."""

@@ -1,0 +1,20 @@
+"""Proves that no nest reaches outside a buffer, whatever mistake a lowering has made."""
+
+from asyncrt.native.schedule.statements import Lookup, Nest
+
+
+def check_bounds(nest: Nest) -> None:
+    """All shapes and strides are constants, and each index is clamped, so the proof is a sum."""
+    factors = nest.reduction.factors if nest.reduction else ()
+    lookups = [each for f in (nest.formula, *factors) for each in f if isinstance(each, Lookup)]
+    if nest.row is not None:
+        lookups.append(nest.row._replace(access=0))
+    moves = {lookup.access: (lookup.limit - 1) * lookup.stride for lookup in lookups}
+    for place, (buffer, view, _) in enumerate(nest.accesses):
+        low, high = view.bounds()
+        move = moves.get(place, 0)
+        inside = low + min(move, 0) >= 0 and high + max(move, 0) < buffer.size
+        if not inside or view.shape != nest.shape or 0 in nest.shape:
+            raise AssertionError(f"{view} does not fit a buffer of {buffer.size} elements")
+    if nest.buffers[0] in nest.buffers[1:]:
+        raise AssertionError("a nest reads the buffer that it writes")

@@ -1,0 +1,127 @@
+"""Loops, branches and lists in machine code."""
+
+import threading
+
+import numpy as np
+import pytest
+
+from asyncrt.native.executable import Board
+from asyncrt.native.graph import Unsupported
+from tests.native.support import F32, Compiled, Writer, program, targets
+
+ZERO, ONE, UNKNOWN = np.int32(0), np.int32(1), np.int32(-1)
+
+
+def numbers(*shape):
+    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
+
+
+def recurrence(steps, reads_back=False):
+    """A recurrent layer over as many steps as its second argument says."""
+    body = Writer(5, "body")
+    step, state, outputs, inputs, limit = body.arguments
+    x = body.op("TensorListGetItem", inputs, step, UNKNOWN, element_dtype=F32)
+    mixed = body.op("MatMul", x, numbers(3, 20)), body.op("MatMul", state, numbers(20, 20))
+    new = body.op("Tanh", body.op("AddV2", *mixed))
+    written = body.op("TensorListSetItem", outputs, step, new, element_dtype=F32)
+    if reads_back:  # The list as it was before this step, which an update in place would spoil.
+        old = body.op("TensorListGetItem", outputs, step, np.int32([-1, 20]), element_dtype=F32)
+        new = body.op("Sub", new, old)
+    following = body.op("AddV2", step, ONE)
+    again = body.predicate(body.op("Less", following, limit))
+    main = Writer(3)
+    rows = main.op("TensorListFromTensor", 0, UNKNOWN, element_dtype=F32)
+    empty = main.op("TensorListReserve", UNKNOWN, np.int32(steps), element_dtype=F32)
+    if reads_back:
+        empty = main.op("TensorListSetItem", empty, ZERO, 2, element_dtype=F32)
+    _, last, filled, *_ = main.loop("body", main.op("Less", ZERO, 1), ZERO, 2, empty, rows, 1)
+    stacked = main.op("TensorListStack", filled, UNKNOWN, element_dtype=F32)
+    picked = main.op("TensorListGather", filled, np.int32([1, 0]), UNKNOWN, element_dtype=F32)
+    length = main.op("TensorListLength", filled)
+    return program(
+        body.function(following, new, written, inputs, limit, again),
+        main.function(last, stacked, picked, length),
+    )
+
+
+@pytest.mark.parametrize("reads_back", [False, True])
+@pytest.mark.parametrize("batch", [1, 7])
+def test_a_loop_runs_as_often_as_the_data_says(batch, reads_back):
+    x, state = numbers(6, batch, 3), numbers(batch, 20)
+    for target in targets()[:2]:
+        compiled = Compiled(recurrence(6, reads_back), [x, np.array(4, np.int32), state], target)
+        for count in (1, 4, 6):
+            compiled.check(x, np.array(count, np.int32), state)
+        assert compiled.native(x, np.array(7, np.int32), state) is None
+
+
+def counting(step):
+    """A loop whose state, after the counter, is replaced by `step(writer, a, b)`."""
+    body = Writer(3, "body")
+    following = body.op("Sub", 0, ONE)
+    returns = following, *step(body, 1, 2), body.predicate(following)
+    main = Writer(3)
+    return program(body.function(*returns), main.function(*main.loop("body", 0, 0, 1, 2)))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda w, a, b: (b, a),
+        lambda w, a, b: (b, w.op("AddV2", a, b)),
+        lambda w, a, b: (w.op("Transpose", a, np.int32([1, 0])), a),
+        lambda w, a, b: (same := w.op("Neg", b), same),
+    ],
+)
+def test_a_loops_state_changes_all_at_once(step):
+    a, b = numbers(5, 5), numbers(5, 5) ** 2
+    compiled = Compiled(counting(step), [np.array(2, np.int32), a, b])
+    for count in range(4):
+        compiled.check(np.array(count, np.int32), a, b)
+
+
+def test_a_loop_whose_shapes_change_is_refused():
+    source = counting(lambda w, a, b: (w.op("ConcatV2", a, b, ZERO, N=2), b))
+    with pytest.raises(Unsupported, match="a shape changes in a loop"):
+        Compiled(source, [np.array(2, np.int32), numbers(2), numbers(2)])
+
+
+def test_a_long_loop_can_be_stopped():
+    compiled = Compiled(
+        counting(lambda w, a, b: (b, a)), [np.array(2, np.int32), *[numbers(9999)] * 2]
+    )
+    board = Board()
+    threading.Thread(target=board.stop).start()
+    assert compiled.executable.run([UNKNOWN, *[numbers(9999)] * 2], board) is None
+
+
+def branching(rare):
+    usual, other, main = Writer(1, "usual"), Writer(1, "other"), Writer(2)
+    return program(
+        usual.function(usual.op("Exp", 0)),
+        other.function(rare(other)),
+        main.function(main.op("Neg", main.cond("usual", "other", 0, 1))),
+    )
+
+
+def test_a_branch_takes_either_arm():
+    x = numbers(3, 3)
+    compiled = Compiled(branching(lambda w: w.op("MatMul", 0, 0)), [np.array(True), x])
+    compiled.check(np.array(True), x)
+    compiled.check(np.array(False), x)
+
+
+@pytest.mark.parametrize(
+    "rare",
+    [
+        lambda w: w.op("Acos", 0),
+        lambda w: w.op("Sum", 0, ZERO),
+        lambda w: w.op("Reshape", 0, np.int32([4])),
+    ],
+    ids=["no lowering", "another shape", "an error"],
+)
+def test_an_arm_that_cannot_be_compiled_bails_out(rare):
+    x = numbers(3, 3)
+    compiled = Compiled(branching(rare), [np.array(True), x])
+    compiled.check(np.array(True), x)
+    assert compiled.native(np.array(False), x) is None
