@@ -14,6 +14,7 @@ MAX_OPERANDS = 256  # of a step in compiled code, where each may need a line of 
 _OPERANDS_PER_WEIGHT = 8
 _MAX_HEIGHT = 8  # nested plain calls use Python's stack
 _ADAPTIVE_WEIGHT = 2
+_REGION_WEIGHT = 12
 _WORTH_A_TURN = 200  # inline cost beside which a turn of the loop is cheap
 
 
@@ -133,6 +134,8 @@ def _find_reach(plan: Plan) -> None:
         inputs, results = step.inputs, step.op.results
         if isinstance(step.binding, Recover):  # Only the error of its chain is sure to get past.
             inputs, results = step.op.operands[: step.binding.attempt], results[:1]
+        elif step.region is not None:  # An error fails only the results that depend on it.
+            inputs = ()
         mask = 0
         for register in results:
             mask |= reach.get(register, 0)
@@ -179,6 +182,8 @@ def _weight(step: Step) -> int | None:
         return None
     if step.placement is not Placement.CONTROL:
         own = _ADAPTIVE_WEIGHT if step.cost_model else step.cost or 1
+    elif step.region is not None:
+        own = _REGION_WEIGHT
     elif isinstance(step.binding, Recover):
         own = 1
     elif isinstance(step.binding, Branch) and all(callee.flat for callee in step.callees):

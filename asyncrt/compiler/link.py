@@ -1,18 +1,24 @@
 """Links a function and all that it reaches: each op meets its kernel and becomes a step."""
 
 import dataclasses
+import functools
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, cast
 
 from asyncrt import ir
 from asyncrt.compiler.analysis import analyse, callees_first, weigh
 from asyncrt.compiler.checks import check_calls, check_op
 from asyncrt.compiler.overrun import OverrunWatch
+from asyncrt.compiler.passes.eligibility import Surveyor
+from asyncrt.compiler.passes.outline import REGION, outline_regions
 from asyncrt.compiler.placement import device_of, integer_attribute, place
 from asyncrt.compiler.plan import Placement, Plan, Step
+from asyncrt.compiler.regions.linking import REGION_KERNEL, region_of
+from asyncrt.compiler.regions.policy import NativePolicy
+from asyncrt.compiler.regions.region import Split
 from asyncrt.compiler.shipping import find_remote_values, plan_shipping, refusal
 from asyncrt.ir.collector import collector_paused
 from asyncrt.registry import (
@@ -32,6 +38,7 @@ from asyncrt.values.errors import ProgramError
 
 DEFAULT_THRESHOLD = 1000
 _MAX_FOLDED_WORK = 10_000_000
+_MAX_SPLITS = 4  # of a region, and then of its parts
 
 
 class Linker:
@@ -45,6 +52,7 @@ class Linker:
         fallback: str | None = None,
         kernels: Callable[[str], Kernel | None] = find_kernel,
         on_linked: Callable[[Plan], None] = lambda plan: None,
+        native: NativePolicy | None = None,
     ) -> None:
         """`on_linked` hears of each plan once it is frozen, callees first."""
         self.program = program
@@ -54,6 +62,9 @@ class Linker:
         self.kernels = kernels
         self.watches: dict[str, OverrunWatch] = {}
         self.ships = False  # whether any step has a device
+        self.native = native if native is not None and native.enabled else None
+        self._surveyor = Surveyor(self.functions)
+        self._splits_left = _MAX_SPLITS
         self._threshold = threshold
         self._on_linked = on_linked
         self._plans: dict[int, Plan] = {}  # by the id of the function
@@ -79,14 +90,34 @@ class Linker:
             raise ProgramError(f"no function is named @{name}")
         return self.plan_for(self.functions[name])
 
-    def plan_for(self, function: ir.Function, parent: Plan | None = None) -> Plan:
+    def plan_for(
+        self, function: ir.Function, parent: Plan | None = None, *, outline: bool = True
+    ) -> Plan:
         """Return the plan of `function`, which is still empty if this link is the first to ask."""
         if id(function) not in self._plans:
             threshold = parent.threshold if parent else self._threshold_of(function)
             body = self._native_body(function) if function.kind == "native" else function
+            if outline and self.native is not None:
+                body = outline_regions(body, self._surveyor).function
             self._plans[id(function)] = plan = Plan(body, threshold)
             self._fresh.append(plan)
         return self._plans[id(function)]
+
+    def splitter(self, threshold: float) -> Split | None:
+        """A region outlives its linker, so it gets the means to make another one."""
+        if not self._splits_left:
+            return None
+        options = {"fallback": self.fallback, "on_linked": self._on_linked, "native": self.native}
+        make = functools.partial(Linker, self.program, threshold=threshold, **options)  # type: ignore[arg-type]
+        return functools.partial(Linker._split, make, self._splits_left - 1)
+
+    @staticmethod
+    def _split(
+        make: Callable[[], "Linker"], left: int, body: ir.Function, barred: Collection[ir.Op]
+    ) -> Plan:
+        linker = make()
+        linker._surveyor, linker._splits_left = Surveyor(linker.functions, barred), left
+        return linker.link(body)
 
     def _link_fresh(self) -> None:
         missing: list[tuple[ir.Op, MissingOps]] = []
@@ -156,7 +187,8 @@ class _FunctionLinker:
 
     def _link_op(self, op: ir.Op) -> None:
         linker, constants, types = self._linker, self._plan.constants, self._types
-        kernel = linker.kernels(op.name)
+        is_region = op.name is REGION  # A program's own op of that name is an unknown one.
+        kernel = REGION_KERNEL if is_region else linker.kernels(op.name)
         if kernel is None:
             raise ProgramError(unknown_kernel(op.name))
         operand_types = tuple([types[register] for register in op.operands])
@@ -209,6 +241,8 @@ class _FunctionLinker:
             step.arguments = op.operands[:used]
             called = binding.functions if isinstance(binding, Branch) else (binding.body,)
             step.callees = cast(tuple[Plan, ...], tuple(called))
+            if is_region and linker.native is not None:
+                step.region = region_of(step, linker.native, linker.splitter(self._plan.threshold))
         else:  # A map's body or a handler is the op's one region.
             step.callees = tuple(callees)
         self._plan.steps.append(step)
@@ -236,7 +270,8 @@ class _FunctionLinker:
             for item in attribute.items if isinstance(attribute, ir.ArrayAttr) else (attribute,):
                 if isinstance(item, ir.SymbolAttr) and not item.nested:
                     callees.append(self._linker.plan_named(item.name))
-        return callees + [self._linker.plan_for(region, self._plan) for region in op.regions]
+        plan_for = functools.partial(self._linker.plan_for, outline=op.name is not REGION)
+        return callees + [plan_for(region, self._plan) for region in op.regions]
 
     def _fold(self, step: Step, compute: Compute) -> bool:
         """Run a cheap, pure step now if its operands are constants. Return whether it ran."""

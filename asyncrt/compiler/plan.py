@@ -57,7 +57,7 @@ class Step:
     """One op with its binding."""
 
     __slots__ = (
-        *("op", "binding", "kernel", "user", "label", "body", "effect", "callees"),
+        *("op", "binding", "kernel", "user", "label", "body", "effect", "callees", "region"),
         *("placement", "route", "launched", "cost", "cost_model", "watch", "device", "shipping"),
         *("arguments", "values", "chains", "inputs", "frees", "shares"),
         *("successor", "closing", "weight", "yields"),
@@ -75,6 +75,7 @@ class Step:
         self.label = op.name
         self.effect = False
         self.callees: tuple[Plan, ...] = ()
+        self.region: Any = None  # a `Region`, if this is a call that machine code can stand in for
 
         self.placement = Placement.CONTROL
         self.launched = False  # it has options, or never runs on the loop

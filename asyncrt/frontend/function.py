@@ -130,9 +130,13 @@ class Function(Generic[_P, _R]):
         """Start it with every argument explicit, and a chain first if it has effects."""
         return (self._linked or self._link()).execute(*args)
 
-    async def warm_up(self) -> None:
-        """Trace and compile it now, and set up the programs that it calls, without calling it."""
-        await (self._linked or self._link()).warm_up()
+    async def warm_up(self, /, *args: Any, **kwargs: Any) -> None:
+        """Trace and compile it now, and set up the programs that it calls.
+
+        Given arguments, also call it with them until it is on its fastest code.
+        """
+        values = self._source.flatten(args, kwargs) if args or kwargs else ()
+        await (self._linked or self._link()).warm_up(*values)
 
     def batched(self, *, max_batch_size: int = 32, batch_timeout: float = 0.001) -> LoadedFunction:
         """Return a function of arrays whose concurrent calls are joined on their first axis."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, overload
 
 from asyncrt.compiler.link import DEFAULT_THRESHOLD
 from asyncrt.compiler.placement import is_local
+from asyncrt.compiler.regions.policy import NativeMode, native_mode
 from asyncrt.devices import open_devices
 from asyncrt.ir import Program
 from asyncrt.observe.events import Observer
@@ -38,6 +39,7 @@ class Runtime:
     - `max_threads`: the most threads for kernels that block. Further ones queue.
     - `cost_threshold`: the highest fixed cost that runs inline, where a program sets none.
     - `compile`: "auto", "always" or "never". `ASYNCRT_COMPILE` sets the default.
+    - `native`: the same choice for compiling tensor ops to machine code, and `ASYNCRT_NATIVE`.
     - `max_in_flight`, `max_queued`: requests beyond the first limit wait in order, and those beyond
       the second raise `Overloaded`. Each loop has its own counts.
     - `devices`: executors and Dask clients by name. They remain the caller's to shut down.
@@ -55,6 +57,7 @@ class Runtime:
         devices: Mapping[str, Any] | None = None,
         observers: Iterable[Observer] = (),
         max_threads: int = MAX_THREADS,
+        native: NativeMode | None = None,
     ) -> None:
         if max_queued is not None and max_in_flight is None:
             raise ValueError("max_queued needs max_in_flight: without it no request ever waits")
@@ -63,6 +66,7 @@ class Runtime:
             max_threads=_count("max_threads", max_threads, 1),
             cost_threshold=_count("cost_threshold", cost_threshold, 0),
             compile=compile_mode(compile),
+            native=native_mode(native),
             max_in_flight=_limit("max_in_flight", max_in_flight, 1),
             max_queued=_limit("max_queued", max_queued, 0),
             devices=open_devices(devices or {}),

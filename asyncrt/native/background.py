@@ -26,6 +26,7 @@ class _Worker:
         self.starting = threading.Lock()
         self.exiting = False
         self.pause_at = 0.0
+        self.give_way_at = 0.0
 
     def serve(self) -> None:
         while job := self.jobs.get():
@@ -66,6 +67,17 @@ def pause() -> None:
             raise Exiting
         time.sleep(_PAUSE_SECONDS)
         _worker.pause_at = time.perf_counter() + _SLICE_SECONDS
+
+
+def give_way() -> None:
+    """Let the compiler's thread run, if it has not for a slice. It is for whoever awaits its code.
+
+    A busy event loop lets go of the GIL at every turn, but takes it back before a waiting thread
+    has woken. That restarts the waiter's 5 ms, so the compiler could be kept out for a long time.
+    """
+    if time.perf_counter() > _worker.give_way_at:
+        time.sleep(_PAUSE_SECONDS)
+        _worker.give_way_at = time.perf_counter() + _SLICE_SECONDS / 4
 
 
 @atexit.register

@@ -75,8 +75,17 @@ class Executable:
     """
 
     def __init__(
-        self, graph: Graph, arenas: Arenas, fuel: int = _ENDLESS, target: Target | None = None
+        self,
+        graph: Graph,
+        arenas: Arenas,
+        fuel: int = _ENDLESS,
+        target: Target | None = None,
+        calls: ctypes.c_int64 | None = None,
     ) -> None:
+        """`entry` adds one to `calls` each time that it gives an answer."""
+        if not entry.structs_are_as_expected():
+            raise OSError("this Python or NumPy lays out its objects in an unknown way")
+        calls = ctypes.c_int64() if calls is None else calls
         target = target or jit.host()
         self.inputs = [Layout(node.dtype, node.shape) for node in graph.inputs]
         self.outputs = [Layout(each.node.dtype, each.view.shape) for each in graph.top.results]
@@ -99,10 +108,12 @@ class Executable:
             functions[driver.LEAD] = team.emit_lead(jit.architecture())
             functions["help"] = team.emit_help(jit.architecture())
         if plan.size <= _LARGEST_SHARED_ARENA and driver.nanoseconds(program.statements) / 8 < fuel:
-            kept.append(arena := arenas.shared(plan.size))
-            layouts = self.inputs, self.outputs
-            functions[entry.ENTRY] = entry.emit_entry(*layouts, arena.ctypes.data, fuel)
+            kept += [arena := arenas.shared(plan.size), calls]
+            functions[entry.ENTRY] = entry.emit_entry(
+                self.inputs, self.outputs, arena.ctypes.data, fuel, ctypes.addressof(calls)
+            )
         library = jit.Library(functions, target)
+        self.code_bytes = library.size
         self._owner, self._addresses = (library, kept), library.addresses
         self._arenas, self._arena_size = arenas, plan.size
         self._run = _RUN(library.addresses[driver.RUN])
@@ -111,7 +122,11 @@ class Executable:
             self.entry = entry.as_builtin(library.addresses[entry.ENTRY], self._owner)
 
     def run(
-        self, operands: Sequence[Any], board: Board | None = None, helpers: int = 0
+        self,
+        operands: Sequence[Any],
+        board: Board | None = None,
+        helpers: int = 0,
+        fuel: int = _ENDLESS,
     ) -> tuple[Array, ...] | None:
         """Run on this thread and up to `helpers` others. A board serves for one run."""
         arrays = plain_arrays(operands)
@@ -125,7 +140,7 @@ class Executable:
             if self.is_shared:
                 _summon(functools.partial(self._help, board), helpers)
             tensors = (_POINTER * len(addresses))(*addresses)
-            finished = self._run(tensors, arena.ctypes.data, board.fields, _ENDLESS)
+            finished = self._run(tensors, arena.ctypes.data, board.fields, fuel)
         finally:
             board.stop()
             self._arenas.give_back(arena)

@@ -91,10 +91,11 @@ class Library:
     def __init__(self, functions: Mapping[str, Function], target: Target) -> None:
         objects = []
         for text in _modules(functions):
-            if os.environ.get("ASYNCRT_DUMP_CODE"):
+            if os.environ.get("ASYNCRT_DUMP_CODE", "") not in ("", "0"):
                 print(f"; LLVM IR for {target.cpu}\n{text}", file=sys.stderr)
             objects.append(_object_code(text, target))
             background.pause()
+        self.size = sum(map(len, objects))  # in bytes
         with _inside_llvm:
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
             for code in objects:

@@ -47,6 +47,14 @@ class ThreadBudget:
             self._claimed = max(0, self._claimed + shares)  # A fork may have reset it.
             self._apply()
 
+    def share(self) -> int:
+        """How many cores one busy worker may use for machine code.
+
+        Its threads take small tasks as they come free, so none waits for long on a core that is
+        busy. Unlike BLAS, it therefore need not leave a core to the loop.
+        """
+        return max(1, self.cores // max(1, self._claimed))
+
     def _apply(self) -> None:
         threads = max(1, (self.cores - 1) // self._claimed) if self._claimed else None
         for engine in self.engines:

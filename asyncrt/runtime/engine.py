@@ -10,6 +10,7 @@ from typing import Any
 
 from asyncrt import ir
 from asyncrt.compiler.link import Linker
+from asyncrt.compiler.regions.policy import NativePolicy
 from asyncrt.registry import Kernel, find_kernel, threads
 from asyncrt.runtime.launch.pools import Pool
 from asyncrt.runtime.launch.routes import Pools
@@ -26,6 +27,8 @@ _NO_LOOP = (object(), None)
 class Engine:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        mode = "never" if settings.compile == "never" else settings.native
+        self._native = NativePolicy(mode, settings.threads)
         self.pools: Pools | None = None
         if settings.threads:
             timers = Timers()
@@ -51,6 +54,7 @@ class Engine:
             fallback=fallback,
             kernels=kernels,
             on_linked=TIERINGS[self.settings.compile],
+            native=self._native,
         )
 
     def state(self) -> LoopState:
@@ -91,6 +95,7 @@ class Engine:
                 "batches": sum(state.batchers.waiting for state in states),
             },
             "batches": total.batches(),
+            "native": self._native.stats(),
             "loop_lag": spread(lag for state in states for lag in state.scheduler.lags.copy()),
         }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import math
 import sys
 import threading
@@ -21,7 +22,7 @@ from asyncrt.runtime.engine import Engine
 from asyncrt.runtime.entry import generate_entry
 from asyncrt.runtime.loop_state import enter
 from asyncrt.runtime.set_up import RunOnce
-from asyncrt.runtime.tiering import compile_reachable
+from asyncrt.runtime.tiering import call_until_hot, compile_reachable
 from asyncrt.values.async_value import AsyncValue
 
 if TYPE_CHECKING:
@@ -171,12 +172,17 @@ class LoadedFunction:
         state.admit(request)
         return Execution(request, results)
 
-    async def warm_up(self) -> None:
-        """Compile the function and set up its program now, without calling it."""
+    async def warm_up(self, /, *args: Any, **kwargs: Any) -> None:
+        """Compile the function and set up its program now.
+
+        Given arguments, also call it with them until it is on its fastest code for their shapes.
+        """
         for last in list(self._set_up):
             while once := last.first_to_run():
                 await once.start(self._engine.state())
         await compile_reachable(self._plan)
+        if args or kwargs:
+            await call_until_hot(functools.partial(self, *args, **kwargs))
 
     def batched(self, *, max_batch_size: int = 32, batch_timeout: float = 0.001) -> LoadedFunction:
         """Return a function whose concurrent calls are joined on their first axis.
@@ -247,5 +253,5 @@ class _BatchedFunction(LoadedFunction):
         super().__init__(inner._engine, plan, inner._convention, *inner._set_up)
         self._inner = inner
 
-    async def warm_up(self, *args: Any, **kwargs: Any) -> None:
+    async def warm_up(self, /, *args: Any, **kwargs: Any) -> None:
         await self._inner.warm_up(*args, **kwargs)

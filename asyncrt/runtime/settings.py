@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from asyncrt.compiler.link import DEFAULT_THRESHOLD
+from asyncrt.compiler.regions.policy import NativeMode
 from asyncrt.registry.threads import core_count
 from asyncrt.runtime.core.frame import Frame
 from asyncrt.runtime.core.request import Request
@@ -29,6 +30,7 @@ class Settings:
     max_threads: int = MAX_THREADS
     cost_threshold: int = DEFAULT_THRESHOLD
     compile: CompileMode = "auto"
+    native: NativeMode = "auto"
     max_in_flight: float = math.inf
     max_queued: float = math.inf
     devices: Mapping[str, InnerLauncher] = field(default_factory=dict)

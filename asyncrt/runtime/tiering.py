@@ -2,12 +2,15 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from asyncrt.compiler.analysis import callees_first
 from asyncrt.compiler.codegen.generate import compile_job
+from asyncrt.compiler.codegen.specialiser import HOT_CALLS
 from asyncrt.compiler.plan import Plan
+from asyncrt.compiler.regions.policy import warming_up
+from asyncrt.runtime.core.scheduler import scheduler_of
 
 CompileMode = Literal["auto", "always", "never"]
 
@@ -47,3 +50,13 @@ async def compile_reachable(plan: Plan) -> None:
         while (job := each.code.job) is not None:
             job.advance()
             await asyncio.sleep(0)
+
+
+async def call_until_hot(call: Callable[[], Awaitable[object]]) -> None:
+    """Make enough calls for every tier. The first of them waits for machine code."""
+    scheduler = scheduler_of(asyncio.get_running_loop())
+    with warming_up():
+        for _ in range(HOT_CALLS + 2):
+            await call()
+            while scheduler.is_compiling():
+                await asyncio.sleep(0)

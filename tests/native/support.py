@@ -138,7 +138,7 @@ class Compiled:
 
     def __init__(self, source, samples, target=None):
         self.plan = Linker(source).link(source.functions[-1])
-        graph, _ = trace(self.plan, samples)
+        graph = trace(self.plan, samples).graph
         with mock.patch.object(memory, "allocate", guarded):
             self.executable = Executable(graph, Arenas(), target=target)
 

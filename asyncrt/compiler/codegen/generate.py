@@ -63,7 +63,7 @@ def _compile_callees(steps: list[Step]) -> Iterator[bool]:
     """Compile the functions that the steps' code will call as plain functions."""
     for step in steps:
         is_plain_call = isinstance(step.binding, Branch) and step.weight is not None
-        for callee in step.callees if is_plain_call else ():
+        for callee in step.callees if is_plain_call and step.region is None else ():
             if callee.code.call is None:
                 yield from _compile_flat(callee)
                 yield True

@@ -159,6 +159,8 @@ class Writer:
                 self.write("turn.end_slice()")
         elif step in self._variant.folded:
             self._write_folded(index, step)
+        elif step.region is not None:
+            self._write_region(index, step)
         elif isinstance(binding, Branch):
             self._write_branch(index, step, binding)
         elif isinstance(binding, Recover):
@@ -206,6 +208,13 @@ class Writer:
         call = f"{callee}({', '.join(['turn', *arguments])})"
         self._reach(index, repeatable=False)
         self.write(f"{targets}= {call}" if targets else call, step)
+
+    def _write_region(self, index: int, step: Step) -> None:
+        region, operands = self.bind("region", step.region), self.operands(step)[1:-1]
+        targets = "".join(f"{self.local(register)}, " for register in step.values)
+        self._reach(index, repeatable=False)
+        call = f"{region}.entry({operands}) or {region}.miss(turn, {operands})"
+        self.write(f"{targets}= {call}", step)
 
     def _write_recover(self, index: int, step: Step, recover: Recover) -> None:
         """Compiled code is never given an error, so there is nothing to recover from."""

@@ -1,7 +1,7 @@
 """Which ops can be part of a tensor region, and why the others cannot."""
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from asyncrt import ir
@@ -42,7 +42,11 @@ class Survey(NamedTuple):
 class Surveyor:
     """Judges the functions of one program."""
 
-    def __init__(self, functions: Mapping[str, ir.Function]) -> None:
+    def __init__(
+        self, functions: Mapping[str, ir.Function], barred: Collection[ir.Op] = ()
+    ) -> None:
+        """`barred` has ops that looked native, but could not be compiled."""
+        self._barred = set(map(id, barred))
         self._functions = functions
         self._callees: dict[int, Survey | None] = {}  # by id; None if it is not wholly native
         self._depth = 0
@@ -66,6 +70,8 @@ class Surveyor:
     def _judge(self, op: ir.Op, constants: set[int], fixed: set[int], lists: set[int]) -> Verdict:
         if device_of(op):
             return Verdict(Role.LATE)
+        if id(op) in self._barred:
+            return Verdict(Role.PROMPT)
         if op.name in _CONSTANTS:
             return Verdict(Role.CONSTANT)
         if op.name in _SELECTORS:

@@ -7,10 +7,13 @@ An op takes the latest stage that it can, which makes the regions few and large.
 
 Waiting for a built-in op costs little, but a user's kernel may take any time. So ops also share a
 region only if they depend on the same late ops, and none waits for a value that it does not need.
+An argument may be late too, so an op waits only for those that all the results it feeds wait for.
 """
 
 import dataclasses
+import functools
 import heapq
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -25,18 +28,21 @@ _FEWEST_OPS = 3  # in a region that has no heavy one
 
 class _Key(NamedTuple):
     stage: int
-    late: int  # a bit for each late op or argument that the op depends on
+    late: int  # a bit for each late op that the op depends on
+    arguments: int  # a bit for each argument that it may as well wait for
 
 
 class Outline(NamedTuple):
     function: ir.Function
-    reasons: dict[int, str]  # by the place of a TensorFlow op in `function`, why it stays outside
+    # These two know ops by their places in the original function.
+    regions: list[list[int]]
+    reasons: dict[int, str]  # why a TensorFlow op stays outside
 
 
 def outline_regions(function: ir.Function, surveyor: Surveyor) -> Outline:
     """The function comes back as it is if it has no region."""
     if function.kind != "async" or ir.TENSOR_TYPE not in function.register_types:
-        return Outline(function, {})
+        return Outline(function, [], {})
     return _Outliner(function, surveyor).outline()
 
 
@@ -86,27 +92,28 @@ class _Outliner:
 
     def _keys(self) -> dict[int, _Key]:
         """The region of each native op."""
-        # A loop that waits for late ops runs ahead of them, so its body's arguments may be late.
-        runs_ahead = ir.SIGNATURE_OUTPUTS not in self._function.attributes and any(
-            verdict.role is Role.LATE for verdict in self._verdicts
-        )
-        count = len(self._function.argument_types)
-        ready = {register: _Key(0, runs_ahead << register) for register in range(count)}
-        keys = []
+        # A model's inputs count as arriving together, so that it is one region if it can be.
+        apart = ir.SIGNATURE_OUTPUTS not in self._function.attributes
+        ready = {r: _Key(0, 0, apart << r) for r in range(len(self._function.argument_types))}
+        keys, count = [], 0
         for op, verdict in zip(self._ops, self._verdicts, strict=True):
-            stage = late = 0
-            for register in op.operands:
-                stage, late = max(stage, ready[register].stage), late | ready[register].late
-            keys.append(_Key(stage, late))
+            stage = late = arguments = 0
+            for each in map(ready.__getitem__, op.operands):
+                stage, late = max(stage, each.stage), late | each.late
+                arguments |= each.arguments
+            keys.append(_Key(stage, late, arguments))
             if verdict.role is Role.LATE:
                 late, count = late | 1 << count, count + 1
             outside = verdict.role in (Role.PROMPT, Role.LATE)
-            ready.update(dict.fromkeys(op.results, _Key(stage + outside, late)))
+            ready.update(dict.fromkeys(op.results, _Key(stage + outside, late, arguments)))
         last = max((key.stage for key in ready.values()), default=0)
         for place, op in reversed(list(enumerate(self._ops))):
             readers = {keys[reader] for r in op.results for reader in self._readers[r]}
             stage = min((key.stage for key in readers), default=last) - (not self._is_native(place))
             keys[place] = keys[place]._replace(stage=stage)
+            if readers and self._is_native(place) and self._returned.isdisjoint(op.results):
+                shared = functools.reduce(operator.and_, [key.arguments for key in readers])
+                keys[place] = keys[place]._replace(arguments=shared)
             if self._is_native(place) and len(readers) == 1 and self._private & {*op.results}:
                 (keys[place],) = readers
         return {place: key for place, key in enumerate(keys) if self._is_native(place)}
@@ -133,15 +140,12 @@ class _Outliner:
                     del kept[place]
                 else:
                     needed.update(op.operands)
-        order = _in_order(kept)
-        reasons = {new: self._verdicts[old].reason for new, old in enumerate(order)}
         function = self._function
         if regions:
-            arguments = range(len(function.argument_types))
-            function = _renumbered(
-                function, arguments, map(kept.__getitem__, order), function.returns
-            )
-        return Outline(function, {place: reason for place, reason in reasons.items() if reason})
+            arguments, ops = range(len(function.argument_types)), map(kept.get, _in_order(kept))
+            function = _renumbered(function, arguments, filter(None, ops), function.returns)
+        reasons = {place: each.reason for place, each in enumerate(self._verdicts) if each.reason}
+        return Outline(function, regions, reasons)
 
     def _region(self, places: list[int]) -> ir.Op:
         inside, pending = set(places), [r for place in places for r in self._ops[place].operands]

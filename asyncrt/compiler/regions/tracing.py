@@ -9,18 +9,18 @@ import functools
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from asyncrt import ir
 from asyncrt.compiler.plan import Plan, Step
 from asyncrt.native import background
-from asyncrt.native.graph import INT32, Array, Graph, Tensor, Unsupported, constant, where
+from asyncrt.native.graph import DTYPES, INT32, Array, Graph, Tensor, Unsupported, constant, where
 from asyncrt.native.lowering import Call, Container, Value, lifted
 from asyncrt.registry import Branch, Compute, Loop
 
-_LONGEST_LOOP_SECONDS = 20  # The call that was sampled may have been cancelled for never ending.
+_LONGEST_LOOP_SECONDS = 5  # The call that was sampled may have been cancelled for never ending.
 
 
 class _Traced:
@@ -43,15 +43,42 @@ class _Traced:
         return _Traced(sample, value)
 
 
-def trace(plan: Plan, samples: Sequence[Array]) -> tuple[Graph, list[Array]]:
-    """Return the graph, and NumPy's results for the samples. Raises `Unsupported`."""
+class Trace(NamedTuple):
+    graph: Graph
+    results: list[Array]  # NumPy's, for the samples
+    seconds: float  # that NumPy took to compute them
+
+
+class SampleFailed(Unsupported):
+    """These samples give no code. Those of another call may well do."""
+
+
+class OpFailed(SampleFailed):
+    """An op has raised an error on the samples."""
+
+
+class OpsRefused(Unsupported):
+    """Some of the plan's own ops cannot be compiled for such operands, though the rest may be."""
+
+    def __init__(self, reason: str, ops: Sequence[ir.Op]) -> None:
+        super().__init__(reason)
+        self.ops = ops
+
+
+def trace(plan: Plan, samples: Sequence[Array]) -> Trace:
+    """Raises `Unsupported`."""
+    if foreign := {place for place, each in enumerate(samples) if each.dtype not in DTYPES}:
+        readers = [step.op for step in plan.steps if not foreign.isdisjoint(step.arguments)]
+        raise OpsRefused(f"an operand is {samples[min(foreign)].dtype}", readers)
     graph = Graph()
-    arguments = [_Traced(each, graph.input(each.shape, each.dtype)) for each in samples]
-    results = _Tracer(graph).call(plan, arguments)
+    inputs = [(each, graph.input(each.shape, each.dtype)) for each in samples]
+    arguments = [_Traced(each, tensor if each.size else None) for each, tensor in inputs]
+    tracer = _Tracer(graph)
+    results = tracer.call(plan, arguments)
     if any(isinstance(result.value, Container) for result in results):
         raise Unsupported("a result is not a tensor")
     graph.finish(_tensors(results))
-    return graph, [np.asarray(result.sample) for result in results]
+    return Trace(graph, [np.asarray(result.sample) for result in results], tracer.seconds)
 
 
 def _tensors(values: Sequence[_Traced]) -> list[Tensor]:
@@ -65,13 +92,10 @@ def _as_constants(values: Sequence[_Traced]) -> list[_Traced]:
     return [_Traced(value.sample) for value in values]
 
 
-class SampleFailed(Unsupported):
-    """An op has failed on the samples. It may well succeed on those of another call."""
-
-
 class _Tracer:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
+        self.seconds = 0.0
 
     def call(self, plan: Plan, arguments: Sequence[_Traced]) -> list[_Traced]:
         registers = {register: _Traced(value) for register, value in plan.constants.items()}
@@ -81,7 +105,12 @@ class _Tracer:
         for step in plan.steps:
             background.pause()
             operands = [registers[register] for register in step.arguments]
-            registers.update(zip(step.values, self._step(plan, step, operands), strict=True))
+            try:
+                registers.update(zip(step.values, self._step(plan, step, operands), strict=True))
+            except SampleFailed:
+                raise
+            except Unsupported as error:  # The outermost call has the last word.
+                raise OpsRefused(str(error), [step.op]) from None
             for register in step.arguments:
                 unread[register] -= 1
                 if not unread[register]:
@@ -104,10 +133,12 @@ class _Tracer:
         # A body may write into an operand that only it reads, and the samples are read again.
         samples = [operand.sample for operand in operands]
         spare = [_copied(sample) for sample in samples]
+        started = time.thread_time()
         try:
             outcome = step.body(*spare)
         except Exception as error:
-            raise SampleFailed(f"{step.label}: {error}") from None
+            raise OpFailed(f"{step.label}: {error}") from None
+        self.seconds += time.thread_time() - started
         results = [outcome] if len(step.values) == 1 else list(outcome or ())
         if all(operand.varying is None for operand in operands):
             return list(map(_Traced, results))

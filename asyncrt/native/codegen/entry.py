@@ -101,7 +101,7 @@ def as_builtin(address: int, owner: object) -> Callable[..., Any]:
 
 
 def emit_entry(
-    inputs: Sequence[Layout], outputs: Sequence[Layout], arena: int, fuel: int
+    inputs: Sequence[Layout], outputs: Sequence[Layout], arena: int, fuel: int, calls: int
 ) -> Function:
     """`PyObject *entry(PyObject *self, PyObject **arguments, Py_ssize_t count)`."""
     builder = Builder(POINTER, POINTER, POINTER, I64)
@@ -126,6 +126,7 @@ def emit_entry(
     team.write(board, team.Field.STOPPED, count.like(0))
     finished = builder.call(I8, RUN, tensors, tensors.like(arena), board, count.like(fuel))
     builder.leave_unless(finished.differs(0), discard)
+    tensors.like(calls).store(tensors.like(calls).load(I64) + 1)
     builder.ret(results)
 
     for label, following in ((discard, miss), (failed, no_memory)):

@@ -26,6 +26,7 @@ from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.loops import Looping
 from asyncrt.runtime.core.maps import Mapping
 from asyncrt.runtime.core.placeholder import Fused, Placeholder, Timing
+from asyncrt.runtime.core.regions import RegionCall
 from asyncrt.runtime.core.request import Request, Sink
 from asyncrt.runtime.core.suspension import Suspension
 from asyncrt.values import limits
@@ -113,7 +114,7 @@ class Frame:
             registers[register] = None
         for register in step.shares:
             self.take(register, 1)
-        if mark is None or isinstance(step.binding, Recover):
+        if mark is None or isinstance(step.binding, Recover) or step.region is not None:
             self.start(step, operands)
         elif isinstance(mark, Fused):
             self.finish(step, mark)
@@ -175,6 +176,8 @@ class Frame:
 
     def _start_control(self, step: Step, operands: list[Any]) -> None:
         match step.binding:
+            case Branch() if step.region is not None:
+                RegionCall(self, step, operands).start()
             case Branch(select=select):
                 self._branch(step, select, operands)
             case Recover() as recover:

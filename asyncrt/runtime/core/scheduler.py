@@ -135,6 +135,9 @@ class Scheduler:
         if not self._resting:
             self._compile_piece()
 
+    def is_compiling(self) -> bool:
+        return bool(self._jobs)
+
     def call_soon(self, callback: Callable[..., object], *arguments: Any) -> asyncio.Handle:
         return self.loop.call_soon(callback, *arguments, context=self._context)
 

@@ -1,0 +1,26 @@
+"""The kernel of a region's op, and what a step of it gets besides its body."""
+
+from typing import Any
+
+from asyncrt.compiler.passes.outline import REGION
+from asyncrt.compiler.plan import Placement, Step, route_for
+from asyncrt.compiler.regions.policy import NativePolicy
+from asyncrt.compiler.regions.region import Region, Split
+from asyncrt.registry import Branch, Compute, Kernel
+from asyncrt.registry.signature import parse_signature
+
+# To all that does not look at `Step.region`, a region is a plain call of its body.
+REGION_KERNEL = Kernel(
+    REGION, parse_signature("(any...) -> (any...)"), lambda site: Branch(site.functions)
+)
+
+
+def _run_on_worker(version: Any, *arguments: Any) -> Any:
+    return version.run(*arguments)
+
+
+def region_of(step: Step, policy: NativePolicy, split: Split | None) -> Region:
+    kernel = Step(step.op, Compute(_run_on_worker), step.kernel)
+    kernel.body, kernel.inputs = _run_on_worker, step.op.operands
+    kernel.placement, kernel.route = Placement.ADAPTIVE, route_for(Placement.THREAD)
+    return Region(step.callees[0], kernel, policy, split)

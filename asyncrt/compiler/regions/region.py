@@ -1,0 +1,215 @@
+"""Decides when a tensor region is compiled, and keeps its versions.
+
+A region is a call of its *body*, which runs on NumPy like any other function. Machine code is made
+for exact dtypes and shapes, the *key*, and so there is a *version* for each key that is common.
+
+The time spent in the body earns credit. Once that would pay for compiling, the next call with a key
+that has come before lends its operands as samples, and the compiler's thread makes a version. So
+compiling never takes much longer than the calls that it is meant to speed up.
+
+Loops in several threads may share a region. At worst a race loses some credit, or compiles twice.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging
+import math
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from asyncrt import ir
+from asyncrt.compiler.interface import NotInline, Turn
+from asyncrt.compiler.plan import Plan, Step
+from asyncrt.compiler.regions.policy import NativePolicy
+from asyncrt.native import background
+from asyncrt.values.async_value import AsyncValue
+
+if TYPE_CHECKING:
+    from asyncrt.compiler.regions.version import Results, Version
+    from asyncrt.native.executable import Arenas
+
+Key = tuple[Any, ...]
+# Links a region's body again, with regions of its own that leave out the ops given.
+Split = Callable[[ir.Function, Collection[ir.Op]], Plan]
+
+MAX_VERSIONS = 128
+_MAX_CODE_BYTES = 16 << 20  # of all the versions of one region
+_MAX_KEYS = 1024  # that are remembered without a version
+_PRICE, _PRICE_PER_STEP = 0.03, 0.0005  # seconds of compiling
+_DISCOUNT = 8  # on further versions, since the region has proved hot
+_MAX_DOUBLINGS = 12
+_ATTEMPTS = 3  # at one key, whose samples may be bad input
+# Compiled Python calls code this quick without reading the clock, as it does quick kernels.
+_QUICK = 100e-6
+
+_log = logging.getLogger("asyncrt")
+
+
+class _Compiling(NamedTuple):
+    done: AsyncValue[None]
+    generation: object  # of the compiler's thread, which a fork leaves behind
+
+
+def key_of(operands: Sequence[Any]) -> Key:
+    return tuple([(operand.dtype, operand.shape) for operand in operands])
+
+
+def _no_entry(*operands: Any) -> None:
+    return None
+
+
+class Region:
+    def __init__(self, body: Plan, kernel: Step, policy: NativePolicy, split: Split | None) -> None:
+        # The quick version that ran last. It gives None for operands that are not its own.
+        self.entry: Callable[..., Results | None] = _no_entry
+        self.body = body
+        self.kernel = kernel  # what workers run, and observers see, of a call of machine code
+        self.policy = policy
+        self.limit = body.threshold * 1e-6  # the seconds for which a call may hold the loop
+        self._split = split
+        self._versions: dict[Key, Version] = {}
+        self._refused: dict[Key, Plan] = {}  # what runs instead: the body, or a split of it
+        self._splits: dict[tuple[int, ...], Plan] = {}  # by the ids of the ops left out
+        self._attempts: dict[Key, int] = {}  # has every key that has come, and has no version
+        self._compiling: dict[Key, _Compiling] = {}
+        self._credit = 0.0
+        self._setbacks = 0  # versions evicted, and attempts that gave none
+        self._arenas: Arenas | None = None
+
+    def version(self, key: Key) -> Version | None:
+        version = self._versions.get(key)
+        if version is not None:
+            version.used = time.monotonic()
+        return version
+
+    def fallback(self, key: Key) -> Plan:
+        """The plan to call where there is no version."""
+        return self._refused.get(key, self.body)
+
+    def call(self, version: Version, operands: Sequence[Any]) -> Results | None:
+        """Run a version that `fits` on the loop."""
+        results = version.call(operands)
+        if results is None and version.executable.has_loops:
+            # It may only have run out of time, which a worker will find out.
+            version.seconds = math.inf
+        quick = version.seconds <= min(_QUICK, self.limit)
+        self.entry = (quick and version.executable.entry) or _no_entry
+        return results
+
+    def miss(self, turn: Turn, *operands: Any) -> Results:
+        """Run the region for compiled code, once `entry` has given None."""
+        key, started = key_of(operands), turn.now()
+        if started > turn.deadline:
+            raise NotInline
+        if (version := self.version(key)) is not None:
+            if version.fits(self.limit) and (results := self.call(version, operands)):
+                return results
+        elif (code := self.body.code.call) and self.fallback(key) is self.body:
+            if self.consider(key, operands) is None:
+                results = code(turn, *operands)
+                self.earn(turn.now() - started)
+                return results
+        raise NotInline
+
+    def earn(self, seconds: float) -> None:
+        self._credit += seconds
+
+    def _price(self) -> float:
+        price = _PRICE + _PRICE_PER_STEP * len(self.body.steps)
+        # With more common keys than versions, compiling ever more rarely keeps its cost small.
+        doublings = min(self._setbacks, _MAX_DOUBLINGS)
+        return price * (1 << doublings) / (_DISCOUNT if self._versions else 1)
+
+    def consider(self, key: Key, operands: Sequence[Any]) -> AsyncValue[None] | None:
+        """Compile a key that has no version, if that is due. Return what the call must wait for."""
+        if key in self._refused:
+            return None
+        if self._compiling:
+            background.give_way()
+            for other, compiling in self._compiling.copy().items():
+                if compiling.generation is not background.generation():
+                    self._compiling.pop(other, None)
+        if self.policy.waits:
+            compiling = self._compiling.get(key) or self._start(key, operands)
+            return compiling.done
+        if key not in self._attempts:
+            _remember(self._attempts, key, 0)
+        elif not self._compiling and self._credit >= self._price():
+            self._start(key, operands)
+        return None
+
+    def _start(self, key: Key, operands: Sequence[Any]) -> _Compiling:
+        self._credit = 0.0
+        self._compiling[key] = compiling = _Compiling(AsyncValue(), background.generation())
+        # The caller may write to its arrays as soon as the call has returned.
+        samples = [operand.copy() for operand in operands]
+        job = functools.partial(self._compile, key, samples, compiling.done)
+        if self.policy.threads:
+            background.submit(job)
+        else:
+            job()
+        return compiling
+
+    def _compile(self, key: Key, samples: list[Any], done: AsyncValue[None]) -> None:
+        try:
+            self._add_version(key, samples)
+        except Exception as error:
+            # Most likely the system forbids executable memory, or is out of memory.
+            _log.warning("a tensor region stays on NumPy, as compiling it failed: %r", error)
+            _remember(self._refused, key, self.body)
+            self._setbacks = _MAX_DOUBLINGS
+        finally:
+            self._compiling.pop(key, None)
+            done.set_result(None)
+
+    def _add_version(self, key: Key, samples: list[Any]) -> None:
+        # Importing LLVM takes a while, so it waits until it is needed, and happens on this thread.
+        from asyncrt.compiler.regions import tracing, version
+        from asyncrt.native.executable import Arenas
+        from asyncrt.native.graph import Unsupported
+
+        self._arenas = self._arenas or Arenas()
+        try:
+            made = version.build(self.body, samples, self._arenas, self.limit, self.policy.calls)
+        except Unsupported as error:
+            _log.debug("a tensor region stays on NumPy for %s: %s", key, error)
+            self._setbacks += isinstance(error, tracing.SampleFailed)
+            attempts = self._attempts.get(key, 0) + 1
+            if isinstance(error, tracing.SampleFailed) and attempts < _ATTEMPTS:
+                _remember(self._attempts, key, attempts)
+            elif not isinstance(error, tracing.OpFailed):  # Bad input must not bar good input.
+                culprits = error.ops if isinstance(error, tracing.OpsRefused) else ()
+                _remember(self._refused, key, self._without(culprits))
+            return
+        made.used = time.monotonic()
+        self._make_room(made)
+        self._versions[key] = made
+        self._attempts.pop(key, None)
+        self.policy.versions += 1
+
+    def _without(self, ops: Sequence[ir.Op]) -> Plan:
+        """An op that cannot be compiled after all splits the region, as any other would have."""
+        if not ops or self._split is None:
+            return self.body
+        culprits = tuple(map(id, ops))
+        if culprits not in self._splits:
+            self._splits[culprits] = self._split(self.body.function, ops)
+        return self._splits[culprits]
+
+    def _make_room(self, new: Version) -> None:
+        """Drop the versions that have gone unused for longest. A call under way keeps its own."""
+        kept = sorted(self._versions.copy().items(), key=lambda item: -item[1].used)
+        size = new.executable.code_bytes
+        for count, (key, version) in enumerate(kept, 2):
+            size += version.executable.code_bytes
+            if count > MAX_VERSIONS or size > _MAX_CODE_BYTES:
+                self._versions.pop(key, None)
+                self._setbacks += 1
+
+
+def _remember(table: dict[Key, Any], key: Key, value: object) -> None:
+    if len(table) >= _MAX_KEYS:
+        table.clear()
+    table[key] = value

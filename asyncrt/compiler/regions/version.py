@@ -1,0 +1,91 @@
+"""A region's machine code for operands of certain dtypes and shapes, and how it is vetted."""
+
+import ctypes
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from asyncrt.compiler.plan import Plan
+from asyncrt.compiler.regions.tracing import SampleFailed, trace
+from asyncrt.native.executable import Arenas, Board, Executable
+from asyncrt.native.graph import Array, Unsupported
+from asyncrt.registry import threads
+
+Results = tuple[Any, ...]
+
+_TRIAL_NANOSECONDS = 10**10  # Rounding may keep a loop going that ended on NumPy.
+_TOLERANCE = 2e-3  # of the largest element. It is there to catch wrong code, not rounding.
+_WORTH_COMPARING = 0.001  # seconds; shorter code wins by its lack of overhead alone
+_SLOWER = 2  # times NumPy's, beyond which the difference is not noise
+
+
+class Version:
+    def __init__(self, executable: Executable, seconds: float) -> None:
+        self.executable = executable
+        self.seconds = seconds  # that a call is expected to take on one core
+        self.used = 0.0  # when it was last looked up
+        self._last = seconds
+        self._dtypes = [layout.dtype for layout in executable.inputs]
+
+    def record(self, seconds: float) -> None:
+        """One slow call may be a cold cache or a stalled machine, so it takes two to count."""
+        self.seconds, self._last = min(seconds, self._last), seconds
+
+    def fits(self, limit: float) -> bool:
+        """Whether it may run on a loop that allows a kernel `limit` seconds."""
+        return self.seconds <= limit and self.executable.entry is not None
+
+    def call(self, operands: Sequence[Any]) -> Results | None:
+        """Run it with the GIL held. Give None if it bails out, or if a loop goes on for long."""
+        entry = self.executable.entry
+        assert entry is not None
+        started = time.perf_counter()
+        results: Results | None = entry(*operands) or entry(
+            *[np.asarray(x, dtype, "C") for x, dtype in zip(operands, self._dtypes, strict=True)]
+        )
+        if results is not None:
+            self.record(time.perf_counter() - started)
+        return results
+
+    def new_board(self) -> Board:
+        return Board()
+
+    def run(self, operands: Sequence[Any], board: Board, most_threads: int) -> Results | None:
+        """Run it without the GIL, on this worker and its share of the idle cores."""
+        helpers = min(most_threads, threads.BUDGET.share()) - 1
+        started = time.thread_time()
+        results = self.executable.run(operands, board, helpers)
+        if results is not None:
+            sharing = helpers if self.executable.is_shared else 0
+            self.record((time.thread_time() - started) * (1 + max(sharing, 0)))
+        return results
+
+
+def build(
+    body: Plan, samples: Sequence[Array], arenas: Arenas, limit: float, calls: ctypes.c_int64
+) -> Version:
+    """Compile `body`, and check the code against NumPy on the samples. Raises `Unsupported`."""
+    with threads.ON_WORKER:
+        graph, expected, numpy_seconds = trace(body, samples)
+    executable = Executable(graph, arenas, fuel=int(min(limit, 1e9) * 1e9), calls=calls)
+    times = []
+    for _ in range(2):  # The first run also faults the arena in.
+        started = time.thread_time()
+        results = executable.run(samples, fuel=_TRIAL_NANOSECONDS)
+        times.append(time.thread_time() - started)
+        if results is None or not all(map(_agree, results, expected)):
+            # Near a tie, rounding can rightly change an index. So other samples may do better.
+            raise SampleFailed("its machine code disagrees with NumPy")
+    if min(times) > max(_WORTH_COMPARING, _SLOWER * numpy_seconds):
+        raise Unsupported("it is quicker on NumPy")
+    return Version(executable, min(times))
+
+
+def _agree(result: Array, expected: Array) -> bool:
+    if expected.dtype.kind != "f":
+        return np.array_equal(result, expected)
+    scale = np.abs(expected).max(initial=1e-2, where=np.isfinite(expected))
+    with np.errstate(all="ignore"):
+        return np.allclose(result, expected, 0, _TOLERANCE * scale, equal_nan=True)
