@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from asyncrt.registry import dtypes
-from asyncrt.registry.tf_ops import TfOp, all_ops
+from asyncrt.registry.tf_ops import TfOp, all_ops, find_lowering
 from asyncrt_kernels.tf import support
 
 PAGE = Path(__file__).with_name("tensorflow-ops.md")
@@ -35,7 +35,8 @@ def _types(op: TfOp) -> str:
 def _row(op: TfOp) -> str:
     typing = {name for a in (*op.inputs, *op.outputs) for name in (a.type, a.count)}
     attributes = ", ".join(name for name in op.parameters if name not in typing)
-    return f"| `{op.name}` | {_types(op)} | {attributes} | {op.state or ''} |"
+    native = "yes" if find_lowering(op.name) else ""
+    return f"| `{op.name}` | {_types(op)} | {attributes} | {op.state or ''} | {native} |"
 
 
 def tables() -> str:
@@ -45,7 +46,7 @@ def tables() -> str:
     lines = []
     for family, ops in sorted(families.items()):
         lines += ["", f"### {family.replace('_', ' ').capitalize()}", ""]
-        lines += ["| Op | Types | Attributes | State |", "|---|---|---|---|", *map(_row, ops)]
+        lines += ["| Op | Types | Attributes | State | Native |", "|---" * 5 + "|", *map(_row, ops)]
     return "\n".join(lines) + "\n"
 
 

@@ -105,6 +105,8 @@ def _kernel_label(node: Node) -> str:
         lines[0] += f" {value.value}"
     if called := [f"@{callee.name}" for callee in node.callees if callee.name]:
         lines.append(", ".join(called))
+    if node.region is not None:
+        lines.append(f"native region {node.region}")
     return _label(*lines, node.placement + (f", cost {node.cost}" if node.cost else ""))
 
 

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import gc
 import math
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +26,8 @@ from asyncrt.cli.programs import (
 from asyncrt.cli.runtimes import add_device_option, open_runtime, run_loop
 from asyncrt.cli.signatures import results
 from asyncrt.cli.stopping import cancel_when_stdout_closes
-from asyncrt.ir import CHAIN_TYPE, Function, Program
+from asyncrt.compiler.regions.policy import VARIABLE as NATIVE
+from asyncrt.ir import CHAIN_TYPE, SIGNATURE_OUTPUTS, Function, Program
 from asyncrt.observe.events import Observer
 from asyncrt.values.text import printable
 
@@ -101,7 +103,11 @@ async def _run(
 ) -> int:
     listed = _listed(args, program, everything=called is None)
     with cancel_when_stdout_closes(), _traced(args.trace) as observers:
-        async with open_runtime(args, threads=args.threads, observers=observers) as runtime:
+        options = {"threads": args.threads, "observers": observers}
+        # A model that is called once never gets hot, so looking for its regions would be wasted.
+        if called and SIGNATURE_OUTPUTS in called.attributes and not os.environ.get(NATIVE):
+            options["native"] = "never"
+        async with open_runtime(args, **options) as runtime:
             driver = Driver(runtime, program, args.fallback, args.timeout)
             runnable = [f for f in listed if f.name and not f.argument_types]
             driver.link(runnable if called is None else [*runnable, called])

@@ -88,9 +88,23 @@ def _describe(survey: Survey, plan: Plan) -> Iterator[str]:
     total, critical_path = survey.costs[plan]
     yield f"  cost     total {total}, critical path {critical_path}, threshold {plan.threshold}"
     yield f"  form     {_form(plan)}"
+    yield from _regions(survey, plan)
     if missing := _missing(survey, plan):
         yield f"  missing  {', '.join(missing)}"
     yield from _table(node for node in nodes if node.placement != CONSTANT)
+
+
+def _regions(survey: Survey, plan: Plan) -> Iterator[str]:
+    """Say what goes to machine code once the function is hot, and which ops stand in the way."""
+    nodes = list(survey.outermost(plan) if _is_signature(plan) else survey.nodes[plan])
+    sizes = Counter(node.region for node in nodes if node.region is not None)
+    if sizes:
+        counts = ", ".join(map(str, sizes.values()))
+        yield f"  native   {len(sizes)} region{'' if len(sizes) == 1 else 's'} ({counts} kernels)"
+    splits = Counter((node.label, node.reason) for node in nodes if node.reason)
+    for index, ((label, reason), count) in enumerate(splits.most_common()):
+        times = f" ({count})" if count > 1 else ""
+        yield f"  {'' if index else 'split by':<9}{label}{times}: {reason}"
 
 
 def _form(plan: Plan) -> str:

@@ -4,12 +4,15 @@ A kernel that does not exist is linked as a stand-in, so that the rest can still
 """
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from asyncrt import ir
 from asyncrt.compiler.analysis import callees_first
 from asyncrt.compiler.link import Linker
+from asyncrt.compiler.passes.eligibility import Surveyor
+from asyncrt.compiler.passes.outline import outline_regions
 from asyncrt.compiler.plan import Plan, Step
 from asyncrt.compiler.segments import segments_of
 from asyncrt.registry import Binding, Branch, Kernel, Site, Suspend, find_kernel
@@ -31,6 +34,8 @@ class Node(NamedTuple):
     placement: str  # a `Placement`'s value, `CONSTANT` or `MISSING`
     cost: int | None  # None where no cost is fixed
     callees: tuple[Plan, ...]
+    region: int | None = None  # the number of the tensor region that it is part of
+    reason: str = ""  # why it is in none, for a TensorFlow op
 
 
 class Costs(NamedTuple):
@@ -51,6 +56,7 @@ class Survey:
         self.roots = [linker.link(function) for function in functions]
         self.plans = callees_first(reversed(self.roots))
         self.nodes = {plan: _nodes(plan) for plan in self.plans}
+        self._mark_regions(Surveyor(linker.functions))
         self.costs: dict[Plan, Costs] = {}
         for plan in self.plans:
             self.costs[plan] = self._add_up(plan)
@@ -62,6 +68,28 @@ class Survey:
             for callee in node.callees:
                 if not callee.name:
                     yield from self.with_regions(callee)
+
+    def outermost(self, plan: Plan) -> Iterator[Node]:
+        """Yield the nodes of `plan` and of all that it calls, except from within tensor regions."""
+        plans = [plan]
+        seen = {plan}
+        for each in plans:  # It grows as callees are found.
+            for node in self.nodes[each]:
+                yield node
+                if node.region is None:
+                    plans += [c for c in dict.fromkeys(node.callees) if c not in seen]
+                    seen.update(node.callees)
+
+    def _mark_regions(self, surveyor: Surveyor) -> None:
+        numbers = itertools.count(1)
+        for plan, nodes in reversed(self.nodes.items()):
+            _, regions, reasons = outline_regions(plan.function, surveyor)
+            for places, number in zip(regions, numbers, strict=False):
+                for place in places:
+                    nodes[place] = nodes[place]._replace(region=number)
+            for place, reason in reasons.items():
+                if nodes[place].placement != CONSTANT:
+                    nodes[place] = nodes[place]._replace(reason=reason)
 
     def _kernel_or_stand_in(self, name: str) -> Kernel | None:
         kernel = find_kernel(name)

@@ -1,5 +1,6 @@
 """Runs the compiler's stages on a graph, and holds the code that results."""
 
+import array
 import ctypes
 import functools
 import os
@@ -80,12 +81,12 @@ class Executable:
         arenas: Arenas,
         fuel: int = _ENDLESS,
         target: Target | None = None,
-        calls: ctypes.c_int64 | None = None,
+        calls: "array.array[int] | None" = None,
     ) -> None:
-        """`entry` adds one to `calls` each time that it gives an answer."""
+        """`entry` adds one to `calls[0]` each time that it gives an answer."""
         if not entry.structs_are_as_expected():
             raise OSError("this Python or NumPy lays out its objects in an unknown way")
-        calls = ctypes.c_int64() if calls is None else calls
+        calls = calls or array.array("q", [0])
         target = target or jit.host()
         self.inputs = [Layout(node.dtype, node.shape) for node in graph.inputs]
         self.outputs = [Layout(each.node.dtype, each.view.shape) for each in graph.top.results]
@@ -110,7 +111,7 @@ class Executable:
         if plan.size <= _LARGEST_SHARED_ARENA and driver.nanoseconds(program.statements) / 8 < fuel:
             kept += [arena := arenas.shared(plan.size), calls]
             functions[entry.ENTRY] = entry.emit_entry(
-                self.inputs, self.outputs, arena.ctypes.data, fuel, ctypes.addressof(calls)
+                self.inputs, self.outputs, arena.ctypes.data, fuel, calls.buffer_info()[0]
             )
         library = jit.Library(functions, target)
         self.code_bytes = library.size
@@ -130,10 +131,10 @@ class Executable:
     ) -> tuple[Array, ...] | None:
         """Run on this thread and up to `helpers` others. A board serves for one run."""
         arrays = plain_arrays(operands)
-        if [(array.dtype, array.shape) for array in arrays] != self.inputs:
+        if [(each.dtype, each.shape) for each in arrays] != self.inputs:
             raise ValueError("the operands are not those that the code was compiled for")
         results = tuple([memory.allocate(shape, dtype) for dtype, shape in self.outputs])
-        addresses = [array.ctypes.data for array in (*arrays, *results)]
+        addresses = [each.ctypes.data for each in (*arrays, *results)]
         board = board or Board()
         arena = self._arenas.take(self._arena_size)
         try:
@@ -153,7 +154,7 @@ class Executable:
 def plain_arrays(operands: Sequence[Any]) -> list[Array]:
     """The operands as compiled code reads them: row-major, aligned, and never NumPy's scalars."""
     arrays = [np.require(operand, requirements=["C", "A", "E"]) for operand in operands]
-    return [array.view(entry.canonical(array.dtype)) for array in arrays]
+    return [each.view(entry.canonical(each.dtype)) for each in arrays]
 
 
 _pools: dict[int, ThreadPoolExecutor] = {}  # by process, since a fork leaves the threads behind

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.cli.conftest import EXAMPLES, TENSOR, signature, write
+from tests.fallback.programs import expand
 
 needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 
@@ -181,3 +182,17 @@ def test_a_parallel_loop_is_listed_as_it_is_written(cli):
       tfrt.return
     }""")
     assert cli("show", program).out.count("function body") == 1
+
+
+def test_it_marks_tensor_regions_and_names_the_ops_that_split_them(cli, tmp_path):
+    def three(name, x):
+        ops = zip("abc", ["Abs", "Exp", "Neg"], [x, f"{name}a", f"{name}b"], strict=True)
+        return "".join(f'%{name}{r} = "tf.{op}"(%{operand}) : 1\n' for r, op, operand in ops)
+
+    body = f'{three("p", "x")} %u, %i = "tf.Unique"(%pc) : 2\n {three("q", "u")}'
+    file = write(expand(f"func.func @f(%x: !t) -> !t {{\n{body} tfrt.return %qc : !t }}"))
+    lines = lines_of(cli("show", file))
+    assert "native 2 regions (3, 3 kernels)" in lines
+    assert "split by tf.Unique: it has no lowering" in lines
+    cli("show", file, "-o", tmp_path / "f.dot")
+    assert (tmp_path / "f.dot").read_text().count("native region 2") == 3

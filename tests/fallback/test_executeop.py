@@ -109,7 +109,8 @@ async def test_bad_constant_fails_only_if_its_op_runs(tier):
         await function(True, floats(1))
 
 
-async def test_chain_reuses_its_own_buffer_and_never_the_callers(tier):
+async def test_chain_reuses_its_own_buffer_and_never_the_callers(tier, monkeypatch):
+    monkeypatch.setenv("ASYNCRT_NATIVE", "never")
     steps = "".join(f'%v{i + 1} = "tf.AddV2"(%v{i}, %x) {{T = f32}} : 1\n' for i in range(20))
     text = (
         f'func.func @f(%x: !t) -> !t {{\n %v0 = "tf.Neg"(%x) : 1\n{steps} tfrt.return %v20 : !t }}'

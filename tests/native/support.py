@@ -38,6 +38,10 @@ def targets():
     ]
 
 
+def numbers(*shape):
+    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
+
+
 def attribute(value):
     match value:
         case dtypes.DType():

@@ -7,13 +7,9 @@ import pytest
 
 from asyncrt.native.executable import Board
 from asyncrt.native.graph import Unsupported
-from tests.native.support import F32, Compiled, Writer, program, targets
+from tests.native.support import F32, Compiled, Writer, numbers, program, targets
 
 ZERO, ONE, UNKNOWN = np.int32(0), np.int32(1), np.int32(-1)
-
-
-def numbers(*shape):
-    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
 
 
 def recurrence(steps, reads_back=False):

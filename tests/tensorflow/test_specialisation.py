@@ -20,6 +20,11 @@ from tests.tensorflow.test_recorded import CASES, FIXTURES, arrays
 ROUNDS = 4
 
 
+@pytest.fixture(autouse=True)
+def on_numpy(monkeypatch):
+    monkeypatch.setenv("ASYNCRT_NATIVE", "never")
+
+
 @pytest.fixture
 def variants(monkeypatch):
     """Makes a key hot at its second call, and lists the variants that are made."""

@@ -116,6 +116,14 @@ class _Outliner:
                 keys[place] = keys[place]._replace(arguments=shared)
             if self._is_native(place) and len(readers) == 1 and self._private & {*op.results}:
                 (keys[place],) = readers
+        for place, op in enumerate(self._ops):  # What only reads a list joins the list's maker.
+            varying = [r for r in op.operands if not self._is(Role.CONSTANT, r)]
+            if (
+                len(varying) == 1
+                and varying[0] in self._private
+                and self._is(Role.NATIVE, *varying)
+            ):
+                keys[place] = keys[self._producer[varying[0]]]
         return {place: key for place, key in enumerate(keys) if self._is_native(place)}
 
     def _crossing(self, keys: dict[int, _Key]) -> list[int]:

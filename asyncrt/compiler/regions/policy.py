@@ -1,7 +1,7 @@
 """A runtime's choices about machine code, and its counts of what came of them."""
 
+import array
 import contextlib
-import ctypes
 import functools
 import importlib.util
 import os
@@ -48,7 +48,8 @@ class NativePolicy:
         self._mode = mode
         self.threads = threads
         self.versions = 0  # that have been compiled
-        self.calls = ctypes.c_int64()  # that machine code has answered; short code adds its own
+        # The calls that machine code has answered. It is in an array for short code to add to.
+        self.calls = array.array("q", [0])
         self.fallbacks = 0  # calls in which machine code bailed out
 
     @property
@@ -63,4 +64,4 @@ class NativePolicy:
         return self._mode == "always" or _WARMING_UP.get()
 
     def stats(self) -> dict[str, int]:
-        return {"regions": self.versions, "calls": self.calls.value, "fallbacks": self.fallbacks}
+        return {"regions": self.versions, "calls": self.calls[0], "fallbacks": self.fallbacks}

@@ -106,12 +106,13 @@ class Region:
         if (version := self.version(key)) is not None:
             if version.fits(self.limit) and (results := self.call(version, operands)):
                 return results
-        elif (code := self.body.code.call) and self.fallback(key) is self.body:
-            if self.consider(key, operands) is None:
-                results = code(turn, *operands)
-                self.earn(turn.now() - started)
-                return results
-        raise NotInline
+            raise NotInline
+        code = self.body.code.call
+        if not code or self.fallback(key) is not self.body or self.consider(key, operands):
+            raise NotInline
+        results = code(turn, *operands)
+        self.earn(turn.now() - started)
+        return results
 
     def earn(self, seconds: float) -> None:
         self._credit += seconds

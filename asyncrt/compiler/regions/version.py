@@ -1,6 +1,6 @@
 """A region's machine code for operands of certain dtypes and shapes, and how it is vetted."""
 
-import ctypes
+import array
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -64,7 +64,7 @@ class Version:
 
 
 def build(
-    body: Plan, samples: Sequence[Array], arenas: Arenas, limit: float, calls: ctypes.c_int64
+    body: Plan, samples: Sequence[Array], arenas: Arenas, limit: float, calls: "array.array[int]"
 ) -> Version:
     """Compile `body`, and check the code against NumPy on the samples. Raises `Unsupported`."""
     with threads.ON_WORKER:

@@ -197,6 +197,7 @@ class Builder:
     def finish(self) -> Function:
         body = "\n".join(["entry:", *self._allocations, *self._lines])
         definition = f"({', '.join(map(str, self.parameters))}) nounwind {{\n{body}\n}}"
+        self.parameters = []  # They refer to this builder, and that would make a cycle.
         return Function(str(self._result or "void"), definition, frozenset(self._declarations))
 
     def _register(self, type: Type) -> Value:

@@ -6,7 +6,7 @@ Every kernel is `void kernel(void **buffers, int64 begin, int64 end)`, and does 
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from asyncrt.native.codegen import elementwise, vectors
@@ -199,14 +199,7 @@ class _NestWriter:
                     sums[place] = self._accumulate(sums[place], at, term)
             return sums
 
-        def descend(at: list[Value], sums: list[Value], axes: list[int]) -> list[Value]:
-            if axes:
-                return builder.count(
-                    0,
-                    nest.shape[axes[0]],
-                    lambda i, sums: descend(self._moved(at, axes[0], i), sums, axes[1:]),
-                    sums,
-                )
+        def innermost(at: list[Value], sums: list[Value]) -> list[Value]:
             stride = unrolled * step
             rounds = size // stride if unrolled < steps else 0
             if rounds:
@@ -221,8 +214,25 @@ class _NestWriter:
 
         start = identity(reduction.function, reduction.dtype)
         types = [Type.of(reduction.dtype, max(step, point.lanes)) for point in points]
-        sums = descend(pointers, [builder.constant(t, start) for t in types] * ways, loops)
+        sums = [builder.constant(type, start) for type in types] * ways
+        sums = self._over(loops, pointers, sums, innermost)
         return [self._total(sums[place :: len(points)]) for place in range(len(points))]
+
+    def _over(
+        self,
+        axes: list[int],
+        pointers: list[Value],
+        sums: list[Value],
+        innermost: Callable[[list[Value], list[Value]], list[Value]],
+    ) -> list[Value]:
+        """Emit a loop over each of `axes`, which carries the sums."""
+        if not axes:
+            return innermost(pointers, sums)
+
+        def step(index: Value, sums: list[Value]) -> list[Value]:
+            return self._over(axes[1:], self._moved(pointers, axes[0], index), sums, innermost)
+
+        return self._builder.count(0, self._nest.shape[axes[0]], step, sums)
 
     def _accumulate(self, total: Value, pointers: list[Value], point: _Point) -> Value:
         assert self._nest.reduction is not None

@@ -71,7 +71,7 @@ class RegionCall:
 
     def _after_worker(self, outcome: Any, timing: Timing) -> None:
         if type(outcome) is tuple:
-            self._region.policy.calls.value += 1
+            self._region.policy.calls[0] += 1
             self._finish(outcome, timing)
         elif type(outcome) is Failure:  # There was no memory, or no thread.
             self._frame.finish(self._step, outcome)

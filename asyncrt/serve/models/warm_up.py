@@ -1,11 +1,13 @@
 """A version's warm-up file: recorded requests, which it answers once before it serves."""
 
+import contextlib
 import functools
 import struct
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from time import perf_counter
 
+from asyncrt.compiler.regions.policy import warming_up
 from asyncrt.formats.tensorflow.messages import read_file
 from asyncrt.formats.tensorflow.sorted_table import masked_crc
 from asyncrt.serve import metrics
@@ -17,6 +19,7 @@ from asyncrt.serve.status import Code, StatusError, invalid, status_of
 
 _FILE = Path("assets.extra", "tf_serving_warmup_requests")
 _MOST_RECORDS = 1000
+_MOST_COMPILED = 16  # records that wait for machine code, which takes a while for each new shape
 _HEADER = struct.Struct("<QI")  # a TFRecord's length, and the checksum of that
 _CHECKSUM = struct.Struct("<I")
 
@@ -32,8 +35,9 @@ async def warm_up(servable: Servable, iterations: int, counts: metrics.Metrics) 
     try:
         for request in await in_background(_read_requests, servable, file):
             done += 1
-            for _ in range(iterations):
-                await request()
+            with warming_up() if done <= _MOST_COMPILED else contextlib.nullcontext():
+                for _ in range(iterations):
+                    await request()
     except Exception as error:
         status = status_of(error)
         code = status.code
