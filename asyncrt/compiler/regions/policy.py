@@ -7,7 +7,7 @@ import importlib.util
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 NativeMode = Literal["auto", "always", "never"]
 
@@ -17,13 +17,11 @@ _WARMING_UP = ContextVar("asyncrt.warming_up", default=False)
 
 
 def native_mode(given: str | None) -> NativeMode:
-    wanted = given if given is not None else os.environ.get(VARIABLE) or "auto"
-    mode: NativeMode
-    for mode in get_args(NativeMode):
-        if mode == wanted:
-            return mode
-    name = VARIABLE if given is None else "native"
-    raise ValueError(f"{name} must be 'auto', 'always' or 'never', not {wanted!r}")
+    mode = given if given is not None else os.environ.get(VARIABLE) or "auto"
+    if mode not in get_args(NativeMode):
+        name = VARIABLE if given is None else "native"
+        raise ValueError(f"{name} must be 'auto', 'always' or 'never', not {mode!r}")
+    return cast(NativeMode, mode)
 
 
 @contextlib.contextmanager

@@ -108,7 +108,9 @@ class Region:
                 return results
             raise NotInline
         code = self.body.code.call
-        if not code or self.fallback(key) is not self.body or self.consider(key, operands):
+        if code is None or self.fallback(key) is not self.body:
+            raise NotInline
+        if self.consider(key, operands) is not None:
             raise NotInline
         results = code(turn, *operands)
         self.earn(turn.now() - started)
