@@ -25,10 +25,11 @@ class Recorder(Caller, Protocol):
 class RegionCall:
     """While its code runs on a worker, it owns that launch and is an activity of its request."""
 
-    __slots__ = ("_board", "_frame", "_operands", "_region", "_step", "request")
+    __slots__ = ("_board", "_frame", "_operands", "_region", "_step", "context", "request")
 
     def __init__(self, frame: Recorder, step: Step, operands: list[Any]) -> None:
         self.request = frame.request
+        self.context = frame.request.context
         self._frame = frame
         self._step = step
         self._region: Region = step.region
