@@ -67,6 +67,7 @@ _SUB_BYTE_MASKS = {"int4": 0xF, "uint4": 0xF, "int2": 0x3, "uint2": 0x3}
 _POINTER_SIZE = 8
 _LARGE = 1 << 16  # bytes
 _ALIGNMENT = 16
+_PLAIN_TAGS = (0x08, 0x12, 0x22)  # of the fields dtype, tensor_shape and tensor_content
 _BY_NUMPY_NAME = BY_NAME | {"object": BY_NAME["string"]}
 
 
@@ -80,13 +81,31 @@ def dtype_of(array: NDArray[Any] | np.generic) -> DType:
 
 def decode_tensor(data: bytes | memoryview) -> NDArray[Any]:
     """Return the read-only array in a serialized TensorProto, or raise `ProgramError`."""
-    array = tensor_from_message(TENSOR_SCHEMA.parse("TensorProto", data))
-    if array.nbytes >= _LARGE and not array.dtype.hasobject and isinstance(data, bytes):
-        # A program keeps `data` anyway. Where that ends with these very bytes, do not keep two.
-        offset = len(data) - array.nbytes
-        if offset % _ALIGNMENT == 0 and data.endswith(array.reshape(-1).view(np.uint8).data):
-            return np.frombuffer(data, array.dtype, offset=offset).reshape(array.shape)
-    return array
+    if len(data) >= _LARGE and isinstance(data, bytes) and (found := _final_content(data)):
+        # A program keeps `data` anyway, so the array is a view of it and nothing is copied.
+        header_end, start = found
+        header = TENSOR_SCHEMA.parse("TensorProto", data[:header_end])
+        dtype, shape = checked_layout(header.dtype, header.tensor_shape)
+        if dtype.size and math.prod(shape) and start % _ALIGNMENT == 0:
+            flat = numbers_from_bytes(memoryview(data)[start:], dtype, math.prod(shape))
+            flat.flags.writeable = False
+            return flat.reshape(shape)
+    return tensor_from_message(TENSOR_SCHEMA.parse("TensorProto", data))
+
+
+def _final_content(data: bytes) -> tuple[int, int] | None:
+    """Find `tensor_content` in a TensorProto that has only a dtype and a shape before it.
+
+    Return where the field starts and where its bytes do, provided that they run to the end.
+    """
+    try:
+        (dtype_tag, _, shape_tag, shape_size), shape_start = read_varints(data, 0, 4)
+        (content_tag, size), start = read_varints(data, shape_start + shape_size, 2)
+    except ProgramError:
+        return None
+    if (dtype_tag, shape_tag, content_tag) != _PLAIN_TAGS or not 0 < size == len(data) - start:
+        return None
+    return shape_start + shape_size, start
 
 
 def tensor_from_message(proto: Any) -> NDArray[Any]:
