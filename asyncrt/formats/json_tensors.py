@@ -31,6 +31,7 @@ _TOKENS = {
     "u": (frozenset([int]), "an integer"),
     "b": (frozenset([bool]), "true or false"),
 }
+_STRUCT_CODES = {"float32": "f", "float64": "d", "int32": "i", "int64": "q", "uint8": "B"}
 _FEATURE_KINDS = {
     float: "float_list",
     int: "int64_list",
@@ -68,9 +69,12 @@ def describe_json(value: Any) -> str:
 
 
 def read_predict_inputs(
-    body: Mapping[str, Any], dtypes: Mapping[str, DType | None]
+    body: Mapping[str, Any], dtypes: Mapping[str, DType | None], *, booleans: bool = True
 ) -> dict[str, Tensor]:
-    """Return a tensor for each of `dtypes`, from a body with `instances` or `inputs`."""
+    """Return a tensor for each of `dtypes`, from a body with `instances` or `inputs`.
+
+    `booleans` is as for `read_tensor`.
+    """
     if ("instances" in body) == ("inputs" in body):
         raise ProgramError("the body must have exactly one of 'instances' and 'inputs'")
     if "instances" in body:
@@ -84,7 +88,7 @@ def read_predict_inputs(
         if name not in columns:
             raise ProgramError(f"'inputs' lacks the input {name!r}")
         try:
-            tensors[name] = read_tensor(columns[name], dtype)
+            tensors[name] = read_tensor(columns[name], dtype, booleans=booleans)
         except ProgramError as error:
             raise ProgramError(f"input {name!r}: {error.message}") from None
     return tensors
@@ -117,11 +121,47 @@ def _is_base64(value: Any) -> bool:
     return type(value) is dict and len(value) == 1 and type(value.get("b64")) is str
 
 
-def read_tensor(value: Any, dtype: DType | None) -> Tensor:
-    """Return the tensor whose shape is the nesting of `value`. With no dtype, the tokens choose."""
+def may_hold_booleans(text: bytes | bytearray) -> bool:
+    """Whether JSON text has the word true or false. No number has an r or an l to search from."""
+    for word, letter in ((b"true", b"r"), (b"false", b"l")):
+        first = text.find(letter)  # Finding one byte is many times quicker than finding a word.
+        if first >= 0 and text.find(word, max(first - 2, 0), text.rfind(letter) + 3) >= 0:
+            return True
+    return False
+
+
+def read_tensor(value: Any, dtype: DType | None, *, booleans: bool = True) -> Tensor:
+    """Return the tensor whose shape is the nesting of `value`. With no dtype, the tokens choose.
+
+    Pass `booleans=False` if `value` is known to hold none. Numbers are then read far more quickly.
+    """
+    if not booleans and dtype is not None and (numbers := _packed(value, dtype)) is not None:
+        return numbers
     shape, items = flatten(value)
     tensor = _read_untyped(items) if dtype is None else read_elements(items, dtype)
     return tensor.reshape(shape)
+
+
+def _packed(value: Any, dtype: DType) -> Tensor | None:
+    """Convert nested lists of numbers a row at a time, or return None if anything is amiss.
+
+    `struct` refuses a row of the wrong length, an integer out of range, and every wrong token but
+    true and false. So no token needs a check of its own, which would take longer than the rest.
+    """
+    code = _STRUCT_CODES.get(dtype.name)
+    if code is None or type(value) is not list or not value:
+        return None
+    shape: list[int] = []
+    rows = [value]
+    try:
+        while type(rows[0][0]) is list and len(shape) < MAX_RANK - 1:
+            shape.append(len(rows[0]))
+            rows = rows[0] if len(rows) == 1 else _joined(rows, len(shape))
+        pack = struct.Struct(f"={len(rows[0])}{code}").pack
+        data = b"".join(itertools.starmap(pack, rows))
+    except (IndexError, OverflowError, TypeError, struct.error):
+        return None
+    return np.ndarray((*shape, len(rows[0])), dtype.numpy, data)
 
 
 def flatten(value: Any) -> tuple[list[int], list[Any]]:
@@ -132,13 +172,14 @@ def flatten(value: Any) -> tuple[list[int], list[Any]]:
         if len(shape) == MAX_RANK:
             raise ProgramError(f"lists are nested more than {MAX_RANK} deep")
         shape.append(len(items[0]))
-        if len(items) == 1:
-            items = items[0]
-        elif set(map(type, items)) == {list} and len(set(map(len, items))) == 1:
-            items = list(itertools.chain.from_iterable(items))
-        else:
-            raise ProgramError(f"the lists at depth {len(shape)} do not all have one length")
+        items = items[0] if len(items) == 1 else _joined(items, len(shape))
     return shape, items
+
+
+def _joined(lists: list[Any], depth: int) -> list[Any]:
+    if set(map(type, lists)) != {list} or len(set(map(len, lists))) != 1:
+        raise ProgramError(f"the lists at depth {depth} do not all have one length")
+    return list(itertools.chain.from_iterable(lists))
 
 
 def read_elements(items: list[Any], dtype: DType) -> Tensor:
@@ -152,13 +193,10 @@ def read_elements(items: list[Any], dtype: DType) -> Tensor:
     if not allowed.issuperset(map(type, items)):
         wrong = next(item for item in items if type(item) not in allowed)
         raise ProgramError(f"{describe_json(wrong)} is not {noun}, as {dtype.name} needs")
+    if (numbers := _packed(items, dtype)) is not None:
+        return numbers
     if target.kind in "fV":
-        if dtype.name in ("float32", "float64"):
-            try:  # `struct` converts a list three times as fast as NumPy does.
-                return np.frombuffer(struct.pack(f"{len(items)}{target.char}", *items), target)
-            except OverflowError:
-                pass  # A number that is too large becomes infinite below.
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore"):  # A number that is too large becomes infinite.
             return np.array(items, np.float64).astype(target)
     try:
         return np.array(items, target)
