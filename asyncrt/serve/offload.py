@@ -1,4 +1,4 @@
-"""Decodes large requests and encodes large replies in other processes.
+"""Decodes large requests, encodes large replies and reads large models in other processes.
 
 A parser written in C holds the GIL until it returns, so on a thread it would stall the loop just
 as long. A process also takes the parser's memory with it, and can be killed if its client leaves.
@@ -15,7 +15,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from asyncrt.serve.background import in_background
 from asyncrt.serve.status import Code, StatusError, status_of
@@ -61,7 +61,7 @@ class Offloader:
             keep = weight < _KEEP_BELOW
             return outcome
         except (EOFError, OSError, pickle.UnpicklingError):
-            message = "the process that converts large bodies died, perhaps for lack of memory"
+            message = "a helper process died, perhaps for lack of memory"
             return StatusError(Code.RESOURCE_EXHAUSTED, message)
         finally:
             if keep:
@@ -72,6 +72,11 @@ class Offloader:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().end()
+
+
+async def in_new_process(function: Callable[..., _T], *args: object) -> _T:
+    """Return `function(*args)` from a process that does nothing else, and then ends."""
+    return await Offloader().run(_KEEP_BELOW, function, *args)
 
 
 class _Process:
@@ -98,21 +103,23 @@ class _Process:
             self._child.kill()
 
 
-def _answer_one() -> None:
+def _answer_one(replies: BinaryIO) -> None:
     function, args = pickle.load(sys.stdin.buffer)
     try:
         outcome = function(*args)
     except Exception as error:
         outcome = status_of(error)
-    pickle.dump(outcome, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
-    sys.stdout.buffer.flush()
+    pickle.dump(outcome, replies, pickle.HIGHEST_PROTOCOL)
+    replies.flush()
 
 
 if __name__ == "__main__":
     import gc
 
     gc.disable()  # Parsed JSON has no cycles, and looking for them doubles the time of parsing.
-    with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+    ended = contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError)
+    with ended, open(os.dup(1), "wb") as replies:
+        os.dup2(2, 1)  # Whatever a library prints must not become part of a reply.
         while True:
-            _answer_one()
+            _answer_one(replies)
             gc.collect(0)

@@ -13,6 +13,12 @@ from asyncrt.serve.metrics import Metric, Snapshot, Table, add_row
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _MICROSECONDS = 1e6
 
+# The calls that TensorFlow Serving counts, and the other protocol's inference.
+_COUNTED_CALLS = {
+    *itertools.product(["rest", "grpc"], ["predict", "classify", "regress", "infer"]),
+    *itertools.product(["rest"], ["status", "metadata", "options", "malformed"]),
+}
+
 _Labels = dict[str, str]
 
 
@@ -90,7 +96,10 @@ def _view(alias: _Alias, snapshot: Snapshot) -> tuple[Metric, Table]:
     table: Table = {}
     names: _Labels = {}
     for labels, row in snapshot.get(source.name, {}).items():
-        names = alias.relabel(dict(zip(source.labels, labels, strict=True)))
+        ours = dict(zip(source.labels, labels, strict=True))
+        if "api" in ours and (ours["protocol"], ours["api"]) not in _COUNTED_CALLS:
+            continue
+        names = alias.relabel(ours)
         row = [alias.part(row)] if alias.part else [*row[:-1], row[-1] * alias.scale]
         add_row(table, tuple(names.values()), row)
     kind = "counter" if alias.part else source.kind

@@ -11,7 +11,7 @@ from asyncrt.formats.tensorflow.messages import blaming
 from asyncrt.serve.apis.call import Call
 from asyncrt.serve.apis.routes import Routes
 from asyncrt.serve.models.config import ModelConfig, local_path, read_model_configs
-from asyncrt.serve.models.manager import Manager, wait_for_all
+from asyncrt.serve.models.manager import Manager
 from asyncrt.serve.models.storage import find_versions, saved_model_file
 from asyncrt.serve.offload import Offloader
 from asyncrt.serve.settings import Settings
@@ -42,18 +42,16 @@ class Service:
         """Return once every model is available. A worker passes its supervisor's list."""
         manager, settings = self.manager, self.manager.settings
         try:
-            models = manager.apply(
-                self.configs if configs is None else configs, rejoining=rejoining
-            )
+            manager.apply(self.configs if configs is None else configs, rejoining=rejoining)
             if settings.model_config_file and settings.model_config_file_poll_wait_seconds > 0:
                 self._polling = asyncio.create_task(manager.follow_config_file())
-            await wait_for_all(models, retries=self._is_patient)
+            await manager.wait_until_available(retries=self._is_patient)
         except BaseException as error:
             await self.close(0)
             if isinstance(error, StatusError):
                 raise ProgramError(error.message) from None
             raise
-        manager.is_open = True
+        manager.open()
 
     async def close(self, seconds: float) -> None:
         if self._polling is not None:

@@ -19,7 +19,8 @@ from asyncrt.serve.settings import Settings
 from asyncrt.serve.status import StatusError, log
 from asyncrt.values.errors import ProgramError
 
-_COUNT_SECONDS = 1.0  # how often counts are fetched, and how long a fetch may take
+_COUNT_SECONDS = 1.0  # how often counts are fetched
+_FETCH_SECONDS = 5.0  # how long that may take. Prometheus waits twice as long for a page.
 _LONGEST_PAUSE = 30.0  # before replacing a worker that could not start
 _EXIT_SECONDS = 3.0  # beyond the time for draining
 
@@ -146,5 +147,5 @@ class Supervisor:
 async def _fetch_counts(worker: _Worker) -> None:
     """Keep the last counts of a worker that is stuck, or has just died."""
     with contextlib.suppress(StatusError, TimeoutError):
-        async with asyncio.timeout(_COUNT_SECONDS):
+        async with asyncio.timeout(_FETCH_SECONDS):
             worker.counts = await worker.channel.call("snapshot")

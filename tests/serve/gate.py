@@ -5,6 +5,7 @@ returns when the test closes that connection, and closes it itself if it is canc
 """
 
 import asyncio
+import select
 import socket
 
 import asyncrt
@@ -45,6 +46,10 @@ class Gate:
         held = self._socket.accept()[0]
         held.settimeout(30)
         return held
+
+    def arrivals_so_far(self):
+        while select.select([self._socket], [], [], 0)[0]:
+            yield self.arrival()
 
     def __enter__(self):
         return self

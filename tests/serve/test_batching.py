@@ -60,9 +60,10 @@ async def test_requests_share_a_batch_that_is_counted_in_rows(start, tmp_path):
 
 
 async def test_a_batch_is_filled_with_the_first_row_of_its_last_request(start, tmp_path):
-    text = parameters("allowed_batch_sizes: [2, 8]", max_batch_size=8, batch_timeout_micros=200_000)
+    text = parameters("allowed_batch_sizes: [2, 8]", max_batch_size=8, batch_timeout_micros=HOUR)
     ask = await start(models.observer(tmp_path / "m"), text)
-    first, last = await asyncio.gather(ask([[1]]), ask([[100], [10]]))
+    # The third request does not fit, and so closes the batch of the first two.
+    first, last, _ = await asyncio.gather(ask([[1]]), ask([[100], [10]]), ask([[0]] * 8))
     assert first == {"x": [[1]], "rows": [8], "total": [611]}
     assert last["x"] == [[100], [10]]
 

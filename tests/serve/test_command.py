@@ -63,8 +63,8 @@ def test_the_readmes_example(serve):
     _, _, body, url = shlex.split(curl)
     content = server.http(url.partition("8501")[2], body.encode())[2].decode()
     assert content.startswith(shown.removesuffix("..."))
-    *_, url = shlex.split(server.logged("curl .*")[0])
-    assert server.http(url.partition(str(server.http_port))[2])[0] == 200
+    _, _, body, url = shlex.split(server.logged("curl .*")[0])
+    assert "outputs" in server.json(url.partition(str(server.http_port))[2], body.encode())
 
 
 def test_trying_the_curl_line_leaves_the_models_variables_alone(serve, tmp_path):

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asyncrt import ProgramError
+from asyncrt.formats.json_tensors import may_hold_booleans, parse_json, read_tensor
 from asyncrt.serve.apis.oip_messages import OIP_SCHEMA
 from asyncrt.serve.messages import API_SCHEMA
 from asyncrt.serve.status import StatusError
@@ -16,7 +17,23 @@ from asyncrt.values.dtypes import BY_NAME
 from tests.serve.processes import spec, tensors
 
 ODD_VALUES = [
-    *(None, True, 0, -1, 2**31, 2**63, 2**64, 10**400, 0.5, 1e39, float("nan"), "", "x", "\ud800"),
+    *(
+        None,
+        True,
+        False,
+        0,
+        -1,
+        2**31,
+        2**63,
+        2**64,
+        10**400,
+        0.5,
+        1e39,
+        float("nan"),
+        "",
+        "x",
+        "\ud800",
+    ),
     *(
         [],
         [[]],
@@ -147,6 +164,51 @@ def test_every_float32_survives_the_round_trip_through_json(values):
     body = text.replace(b"outputs", b"inputs")
     _, _, inputs = tf_rest.decode_predict(body, {"serving_default": {"x": float32}})
     np.testing.assert_array_equal(inputs["x"], np.float32(values))
+
+
+@pytest.mark.parametrize("name", ["float32", "float64", "int32", "int64", "uint8"])
+def test_the_quick_reading_of_numbers_agrees_with_the_careful_one(name):
+    def outcome(value, **options):
+        try:
+            tensor = read_tensor(value, BY_NAME[name], **options)
+        except ProgramError as error:
+            return str(error)
+        return tensor.dtype, tensor.shape, tensor.tobytes()
+
+    rng = random.Random(0)
+    for _ in range(TRIALS):
+        plain = rng.choice([[1, 2], [[1, 2], [3, 4]], [[[1], [2]], [[3], [4]]]])
+        text = json.dumps({"real": with_odd_value(plain, rng)}).encode()
+        value = parse_json(text)["real"]
+        assert may_hold_booleans(text) == (b"true" in text or b"false" in text)
+        assert outcome(value, booleans=may_hold_booleans(text)) == outcome(value), text
+
+
+def test_deep_nesting_is_refused_unparsed_but_brackets_in_strings_are_not_nesting(monkeypatch):
+    from asyncrt.serve.apis import json_text
+
+    strings = {"a": '"\\' + "[" * 2000, "b": "{" * 500_000}
+    assert json_text.read_object(json.dumps(strings).encode()) == strings
+    monkeypatch.delattr(json_text, "orjson")
+    with pytest.raises(StatusError, match="nested too deeply"):
+        json_text.read_object(b'{"a":[' * 100_000)
+
+
+def test_short_messages_that_are_slow_to_read_are_not_read_on_the_loop():
+    from asyncrt.serve.apis import oip_grpc, tf_grpc
+    from asyncrt.serve.models import requests
+
+    room, strings = tf_grpc.INLINE_BYTES, [b""] * 50_000
+    data = API_SCHEMA.new("PredictRequest", inputs=tensors(x=strings)).SerializeToString()
+    assert requests.decode_small_predict(data, room) is None
+    assert requests.decode_predict(data).inputs["x"].array.tolist() == strings
+    inputs = [{"name": "x", "datatype": "BYTES", "shape": [len(strings)]}]
+    raw = [bytes(4 * len(strings))]
+    data = OIP_SCHEMA.new("ModelInferRequest", inputs=inputs, raw_input_contents=raw)
+    assert oip_grpc._decode_small(data.SerializeToString(), room) is None
+    many = API_SCHEMA.new("PredictRequest", inputs={str(index): {} for index in range(10_001)})
+    with pytest.raises(StatusError, match="more than 10,000 inputs"):
+        requests.decode_predict(many.SerializeToString())
 
 
 def test_damaged_http_never_harms_the_server(zoo):

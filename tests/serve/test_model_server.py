@@ -5,6 +5,7 @@ import contextlib
 import gc
 import gzip
 import json
+import os
 import weakref
 
 import httpx
@@ -206,6 +207,39 @@ async def test_a_bad_warm_up_file_fails_the_load(tmp_path, content, complaint):
     with pytest.raises(asyncrt.ProgramError, match=complaint):
         async with asyncrt.ModelServer(tmp_path / "m"):
             pass
+
+
+async def test_another_process_reads_a_large_version_once_there_are_requests(tmp_path, monkeypatch):
+    def publish(number, weights):
+        graph = models.Graph()
+        x = graph.input(dims=(-1,))
+        y = graph.op("Mul", x, graph.constant(weights), T=models.FLOAT)
+        graph.signature("serving_default", {"x": x}, {"y": y})
+        return graph.save(tmp_path / str(number))
+
+    async def newest():
+        return (await client.get("/v1/models/m")).json()["model_version_status"][0]
+
+    async def has_settled(number):
+        entry = await newest()
+        return entry["version"] == str(number) and entry["state"] in ("AVAILABLE", "END")
+
+    weights = np.arange(300_000, dtype=np.float32)
+    publish(1, -weights)
+    settings = {"file_system_poll_wait_seconds": 0.01, "max_num_load_retries": 0}
+    async with (
+        asyncrt.ModelServer({"m": tmp_path}, **settings) as server,
+        client_of(server) as client,
+    ):
+        monkeypatch.delattr("asyncrt.serve.models.reading.read_program")  # in this process only
+        publish(2, weights)
+        await until(lambda: has_settled(2))
+        np.testing.assert_array_equal((await server["m"][""](x=[1]))["y"].numpy(), weights)
+        broken = publish(0, weights)
+        os.truncate(broken / "saved_model.pb", 1_100_000)
+        broken.rename(tmp_path / "3")
+        await until(lambda: has_settled(3))
+        assert "cut short" in (await newest())["status"]["error_message"]
 
 
 async def test_an_old_version_is_freed_and_in_the_end_forgotten(tmp_path, monkeypatch):

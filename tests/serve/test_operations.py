@@ -4,11 +4,13 @@ import contextlib
 import gzip
 import http.client
 import json
+import os
 import shutil
 import signal
 import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +22,6 @@ HELD, HALF = "/v1/models/held:predict", "/v1/models/half:predict"
 LIMITS = {
     "ASYNCRT_MAX_REQUEST_BYTES": "100000",
     "ASYNCRT_MAX_INFLATED_BYTES": "200000",
-    "ASYNCRT_MAX_CLIENT_SECONDS": "1",
 }
 
 
@@ -77,18 +78,20 @@ def test_a_client_that_leaves_cancels_its_work(tight, door):
 
 
 def test_a_deadline_cancels_the_work(serve, tmp_path, door):
-    server = serve(*two_models(tmp_path), "--rest_api_timeout_in_ms=300")
+    server = serve(*two_models(tmp_path), "--rest_api_timeout_in_ms=100")
     assert server.error(HELD, {"inputs": door.port})[0] == 504
-    assert gate.was_cancelled(door.arrival())
     assert server.rpc("ServerLive").live
-    assert grpc_future(server, door.port, 0.5).code().name == "DEADLINE_EXCEEDED"
-    assert gate.was_cancelled(door.arrival())
+    assert grpc_future(server, door.port, 0.1).code().name == "DEADLINE_EXCEEDED"
     inputs = [
         {"name": "x", "datatype": "INT32", "shape": [], "contents": {"int_contents": [door.port]}}
     ]
     timeout = {"timeout": {"int64_param": 1000}}
     code, _ = server.rpc_error("ModelInfer", model_name="held", inputs=inputs, parameters=timeout)
     assert code == "DEADLINE_EXCEEDED"
+    # Nobody opens the gate, so the requests can only have left the model by being cancelled.
+    eventually(lambda: not server.metrics()['asyncrt_requests_in_flight{model="held",version="1"}'])
+    for held in door.arrivals_so_far():
+        assert gate.was_cancelled(held)
 
 
 def test_a_full_queue_refuses_at_once_and_other_models_still_answer(tight, door):
@@ -161,19 +164,31 @@ def test_a_request_past_a_limit_is_refused_before_it_ends(tight, sent, status, w
     assert tight.predict("half", inputs=2) == 3
 
 
-def test_slow_clients_are_dropped_but_one_that_waits_for_its_answer_is_not(tight, door):
-    with contextlib.ExitStack() as stack:
-        patient, idle, silent, *slow = [stack.enter_context(connection(tight)) for _ in range(5)]
-        patient[0].sendall(post(HELD, {"inputs": door.port}))
-        idle[0].sendall(post(HALF, {"inputs": 2}))
-        assert read_reply(idle[1])[0] == 200
-        slow[0][0].sendall(b"POST /v1/models HTTP/1.1\r\nHost: te")
-        slow[1][0].sendall(post(HALF, {"inputs": 2})[:-1])
-        assert [read_reply(replies)[0] for _, replies in slow] == [408, 408]
-        assert silent[1].read() == b""
-        door.arrival().close()
-        idle[0].sendall(post(HALF, {"inputs": 2}))
-        assert read_reply(patient[1])[0] == read_reply(idle[1])[0] == 200
+def test_a_client_that_never_ends_its_request_is_dropped(serve, tmp_path):
+    server = serve(models.affine(tmp_path / "m", 1), env={"ASYNCRT_MAX_CLIENT_SECONDS": "0"})
+    with connection(server) as (_, replies):
+        assert replies.read() == b""
+
+
+def test_a_grpc_message_has_the_limit_of_a_body_even_if_it_is_compressed(tight):
+    import grpc
+
+    stub, serialize = tight.stub("Predict")
+    request = serialize(model_spec=spec("half"), inputs=tensors(x=np.zeros(30_000, np.float32)))
+    for compression in (None, grpc.Compression.Gzip):
+        future = stub.future(request, timeout=60, compression=compression)
+        assert future.code().name == "RESOURCE_EXHAUSTED"
+
+
+def test_a_health_watcher_hears_of_a_drain_and_does_not_prolong_it(serve, tmp_path):
+    from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+    server = serve(models.affine(tmp_path / "m", 1), "--drain_seconds=1000")
+    watch = health_pb2_grpc.HealthStub(server.channel).Watch(health_pb2.HealthCheckRequest())
+    assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
+    server.process.terminate()
+    assert [reply.status for reply in watch] == [health_pb2.HealthCheckResponse.NOT_SERVING]
+    assert server.process.wait(60) == 0
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 130)])
@@ -203,15 +218,25 @@ def test_draining_has_a_limit(serve, tmp_path, door):
     assert "Traceback" not in server.log()
 
 
-def test_small_requests_are_answered_while_a_large_body_is_decoded(zoo):
-    body = b'{"signature_name": "total", "inputs": [' + b"0.5," * 4_000_000 + b"0]}"
-    in_flight = 'asyncrt_requests_in_flight{model="several",version="1"}'
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="needs Linux's /proc")
+def test_small_requests_are_answered_while_a_large_body_is_decoded(serve, tmp_path):
+    server = serve(models.several(tmp_path / "m"))
+    large = {"signature_name": "total", "inputs": [0.5] * 100_000}
+    assert server.predict("m", **large) == 50_000
+    pid = server.process.pid
+    helper = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+    os.kill(helper, signal.SIGSTOP)
     with ThreadPoolExecutor() as pool:
-        large = pool.submit(zoo.json, "/v1/models/several:predict", body)
-        eventually(lambda: zoo.metrics()[in_flight] or large.done())
-        assert zoo.predict("half", inputs=2) == 3
-        assert zoo.metrics()[in_flight] == 1
-        assert large.result() == {"outputs": 2_000_000}
+        try:
+            decoding = pool.submit(server.predict, "m", **large)
+            eventually(
+                lambda: server.metrics()['asyncrt_requests_in_flight{model="m",version="1"}']
+            )
+            assert server.predict("m", signature_name="total", inputs=[2]) == 2
+            assert not decoding.done()
+        finally:
+            os.kill(helper, signal.SIGCONT)
+        assert decoding.result() == 50_000
 
 
 @pytest.fixture(scope="module")

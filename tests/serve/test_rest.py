@@ -180,6 +180,7 @@ def test_metrics_count_by_model_and_version_under_both_sets_of_names(zoo):
     zoo.error("/v1/models/versions:predict", {})
     zoo.error("/v1/models/made_up/versions/12345:predict", {})
     zoo.error("/v1/models/versions/versions/12345:predict", {})
+    zoo.rpc("GetModelStatus", model_spec={"name": "versions"})  # TensorFlow Serving skips it.
     after = both()
     call = 'api="predict",protocol="rest"'
     theirs = ":tensorflow:serving:"
@@ -188,6 +189,7 @@ def test_metrics_count_by_model_and_version_under_both_sets_of_names(zoo):
         f'asyncrt_requests_total{{model="versions",version="2",{call},status="INVALID_ARGUMENT"}}',
         f'asyncrt_requests_total{{model="",version="",{call},status="NOT_FOUND"}}',
         rf'asyncrt_model_seconds_count{{model="odd/ \"name\"",version="7",{call}}}',
+        f'{theirs}request_count{{model_name="versions",status="OK"}}',
         f'{theirs}request_count{{model_name="versions",status="NOT_FOUND"}}',
         f'{theirs}request_latency_bucket{{model_name="versions",API="predict",entrypoint="REST",le="+Inf"}}',
         f'{theirs}runtime_latency_count{{model_name="versions",API="Predict",runtime="TF1"}}',

@@ -131,6 +131,17 @@ def test_a_version_is_unloaded_only_after_its_last_request(serve, tmp_path):
     eventually(lambda: server.states("m")[1] == "END")
 
 
+def test_a_model_that_holds_up_the_start_can_be_taken_off_the_list(serve, tmp_path):
+    config, draft = tmp_path / "models.config", tmp_path / "draft"
+    config.write_text(models.config_text(mistyped=tmp_path / "absent"))
+    flags = f"--model_config_file={config}", "--model_config_file_poll_wait_seconds=0.02"
+    server = serve(*flags, wait=False)
+    server.logged("mistyped: cannot read")
+    draft.write_text(models.config_text(m=models.affine(tmp_path / "m/1", 1).parent))
+    draft.replace(config)
+    server.logged("Serving m version 1")
+
+
 def test_the_config_file_is_followed(serve, tmp_path):
     a, b, config = tmp_path / "a", tmp_path / "b", tmp_path / "models.config"
     for number in (1, 2, 3):

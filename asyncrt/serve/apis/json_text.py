@@ -1,6 +1,7 @@
 """JSON text to and from Python values, at orjson's speed but with NaN and Infinity."""
 
 import base64
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -8,16 +9,23 @@ import numpy as np
 import orjson
 
 from asyncrt.formats.json_tensors import Tensor, describe_json, parse_json
+from asyncrt.serve.offload import INLINE_WEIGHT
 from asyncrt.serve.status import invalid
 
 _NUMPY = orjson.OPT_SERIALIZE_NUMPY
 _NUMBER_WEIGHT = 4  # Writing a number takes as long as reading this many bytes of JSON.
 _STRING_WEIGHT = 32
 
+_DEEPEST = 1024  # orjson's limit
+_START = 1 << 14  # bytes
+_ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
+
 Convert = Callable[[Tensor], Any]
 
 
 def read_object(data: bytes | bytearray) -> dict[str, Any]:
+    if len(data) >= INLINE_WEIGHT:
+        _check_nesting(data[:_START])
     try:
         value = orjson.loads(data)
     except orjson.JSONDecodeError:
@@ -25,6 +33,13 @@ def read_object(data: bytes | bytearray) -> dict[str, Any]:
     if type(value) is not dict:
         raise invalid(f"the body must be a JSON object, not {describe_json(value)}")
     return value
+
+
+def _check_nesting(start: bytes | bytearray) -> None:
+    """orjson parses a whole body, into many times its size, before it looks at the nesting."""
+    brackets = _ALL_BUT_BRACKETS.sub(b"", start)
+    if 2 * (brackets.count(b"[") + brackets.count(b"{")) - len(brackets) > _DEEPEST:
+        raise invalid("the JSON is nested too deeply")
 
 
 def write(build: Callable[[Convert], Any]) -> bytes:

@@ -149,8 +149,11 @@ def from_raw(data: bytes | memoryview, dtype: DType, count: int) -> Tensor:
     """Return the vector that little-endian `data` holds."""
     if dtype.size:
         return np.require(numbers_from_bytes(data, dtype, count), requirements="A")
-    strings, start = [], 0
+    strings: list[bytes] = []
+    start = 0
     while start + _LENGTH.size <= len(data):
+        if len(strings) == count:
+            raise invalid(f"the shape has {count:,} elements, but the data has more")
         end = start + _LENGTH.size + _LENGTH.unpack_from(data, start)[0]
         strings.append(bytes(data[start + _LENGTH.size : end]))
         start = end

@@ -1,14 +1,16 @@
 """The Open Inference Protocol's gRPC methods, from a serialized request to a serialized reply."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from asyncrt.formats.json_tensors import Tensor, read_elements
+from asyncrt.formats.json_tensors import Tensor, read_tensor
 from asyncrt.serve.apis import json_text, oip
 from asyncrt.serve.apis.call import Call
 from asyncrt.serve.apis.oip_messages import OIP_SCHEMA
-from asyncrt.serve.apis.tf_grpc import BINARY_BYTES_PER_WEIGHT
+from asyncrt.serve.apis.tf_grpc import BINARY_BYTES_PER_WEIGHT, INLINE_BYTES, heavy_weight
+from asyncrt.serve.models.requests import check_tensor_count, reading_cost
 from asyncrt.serve.models.signature import Typed
 from asyncrt.serve.status import StatusError, invalid
 from asyncrt.values.dtypes import DType
@@ -57,8 +59,8 @@ async def model_metadata(call: Call, data: bytes) -> bytes:
 
 
 async def model_infer(call: Call, data: bytes) -> bytes:
-    name, version, inference = await call.offload(
-        len(data) // BINARY_BYTES_PER_WEIGHT, decode, data
+    name, version, inference = _decode_small(data, INLINE_BYTES) or await call.offload(
+        heavy_weight(data), decode, data
     )
     servable = oip.use(call, name, version)
     outputs = await oip.infer(call, servable, inference)
@@ -71,7 +73,17 @@ async def model_infer(call: Call, data: bytes) -> bytes:
 
 def decode(data: bytes) -> tuple[str, str, oip.Inference]:
     """Return the model's name, its version and the rest of a ModelInferRequest."""
+    request = _decode_small(data, math.inf)
+    assert request is not None
+    return request
+
+
+def _decode_small(data: bytes, room: float) -> tuple[str, str, oip.Inference] | None:
+    """Return None if decoding is more work than copying `room` bytes."""
+    if len(data) > room:
+        return None
     request = OIP_SCHEMA.parse("ModelInferRequest", data)
+    check_tensor_count(max(len(request.inputs), len(request.outputs)))
     raw = request.raw_input_contents
     for entry in (*request.inputs, *request.outputs):
         oip.refuse_extensions(entry.parameters)
@@ -82,7 +94,13 @@ def decode(data: bytes) -> tuple[str, str, oip.Inference]:
         if entry.name in inputs:
             raise invalid(f"input {entry.name!r} is given twice")
         try:
-            inputs[entry.name] = _read_input(entry, raw[index] if raw else None)
+            shape = entry.shape[:]
+            dtype, count = oip.read_layout(entry.datatype, shape)
+            room -= reading_cost(dtype, min(count, len(data)), bool(raw))
+            if room < 0:
+                return None
+            flat = _read_input(entry, raw[index] if raw else None, dtype, count)
+            inputs[entry.name] = Typed(dtype, flat.reshape(shape))
         except (ProgramError, StatusError) as error:
             raise invalid(f"input {entry.name!r}: {error.message}") from None
     given = request.parameters.get("timeout")
@@ -93,14 +111,12 @@ def decode(data: bytes) -> tuple[str, str, oip.Inference]:
     return request.model_name, request.model_version, inference
 
 
-def _read_input(entry: Any, raw: bytes | None) -> Typed:
-    shape = entry.shape[:]
-    dtype, count = oip.read_layout(entry.datatype, shape)
+def _read_input(entry: Any, raw: bytes | None, dtype: DType, count: int) -> Tensor:
     if raw is None:
-        return Typed(dtype, _from_contents(entry.contents, dtype, count).reshape(shape))
+        return _from_contents(entry.contents, dtype, count)
     if entry.contents.ListFields():
         raise invalid("it cannot have contents as well as raw_input_contents")
-    return Typed(dtype, oip.from_raw(raw, dtype, count).reshape(shape))
+    return oip.from_raw(raw, dtype, count)
 
 
 def _from_contents(contents: Any, dtype: DType, count: int) -> Tensor:
@@ -108,7 +124,9 @@ def _from_contents(contents: Any, dtype: DType, count: int) -> Tensor:
         raise invalid(f"{dtype.name} values must be in raw_input_contents")
     values = getattr(contents, _CONTENTS[dtype.name])
     oip.check_count(len(values), count)
-    return read_elements(values[:], dtype) if dtype.size else np.array(values[:], object)
+    if not dtype.size:
+        return np.array(values[:], object)
+    return read_tensor(values[:], dtype, booleans=False)
 
 
 def encode(name: str, version: str, request_id: str, outputs: dict[str, Typed]) -> bytes:

@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asyncrt.formats.json_tensors import Tensor, describe_json, flatten, read_elements
+from asyncrt.formats.json_tensors import (
+    Tensor,
+    describe_json,
+    flatten,
+    may_hold_booleans,
+    read_tensor,
+)
 from asyncrt.serve.apis import json_text, oip
 from asyncrt.serve.apis.call import Call
 from asyncrt.serve.apis.exchange import (
@@ -18,6 +24,7 @@ from asyncrt.serve.apis.exchange import (
     unescape,
 )
 from asyncrt.serve.apis.tf_rest import Answer
+from asyncrt.serve.models.requests import check_tensor_count
 from asyncrt.serve.models.signature import Typed
 from asyncrt.serve.status import Code, StatusError, invalid
 from asyncrt.values.dtypes import DType
@@ -114,14 +121,15 @@ def _json_length(request: Request, body: Body) -> int:
 
 
 def decode(data: Body, json_length: int) -> tuple[oip.Inference, _Form]:
-    body = json_text.read_object(data if json_length == len(data) else data[:json_length])
+    text = data if json_length == len(data) else data[:json_length]
+    body, booleans = json_text.read_object(text), may_hold_booleans(text)
     raw = memoryview(data)[json_length:]
     inputs = {}
     for name, entry, parameters in _entries(body, "inputs"):
         if name in inputs:
             raise invalid(f"input {name!r} is given twice")
         try:
-            inputs[name], raw = _read_input(entry, parameters, raw)
+            inputs[name], raw = _read_input(entry, parameters, raw, booleans)
         except (ProgramError, StatusError) as error:
             raise invalid(f"input {name!r}: {error.message}") from None
     if raw:
@@ -147,8 +155,9 @@ def _member(parent: dict[str, Any], key: str, kind: type) -> Any:
 
 def _entries(body: dict[str, Any], key: str) -> list[tuple[str, dict[str, Any], dict[str, Any]]]:
     """Return the name, the whole object and the parameters of each input or output."""
-    entries = []
-    for entry in _member(body, key, list):
+    entries, listed = [], _member(body, key, list)
+    check_tensor_count(len(listed))
+    for entry in listed:
         if type(entry) is not dict or type(entry.get("name")) is not str:
             raise invalid(f"each of {key!r} must be an object with a 'name'")
         parameters = _member(entry, "parameters", dict)
@@ -158,14 +167,14 @@ def _entries(body: dict[str, Any], key: str) -> list[tuple[str, dict[str, Any], 
 
 
 def _read_input(
-    entry: dict[str, Any], parameters: dict[str, Any], raw: memoryview
+    entry: dict[str, Any], parameters: dict[str, Any], raw: memoryview, booleans: bool
 ) -> tuple[Typed, memoryview]:
     """Return a tensor, and what it leaves of the binary data."""
     dtype, count = oip.read_layout(entry.get("datatype"), entry.get("shape"))
     if ("binary_data_size" in parameters) == ("data" in entry):
         raise invalid("it needs exactly one of 'data' and the parameter 'binary_data_size'")
     if "data" in entry:
-        flat = _from_json(entry["data"], dtype, count)
+        flat = _from_json(entry["data"], dtype, count, booleans)
     else:
         size = _member(parameters, "binary_data_size", int)
         if not 0 <= size <= len(raw):
@@ -174,12 +183,12 @@ def _read_input(
     return Typed(dtype, flat.reshape(entry["shape"])), raw
 
 
-def _from_json(data: Any, dtype: DType, count: int) -> Tensor:
+def _from_json(data: Any, dtype: DType, count: int, booleans: bool) -> Tensor:
     _, items = flatten(data)
     oip.check_count(len(items), count)
     if not dtype.size and dict in map(type, items):
         raise invalid("BYTES in JSON must be plain strings")
-    return read_elements(items, dtype)
+    return read_tensor(items, dtype, booleans=booleans)
 
 
 def encode(reply: dict[str, Any], outputs: dict[str, Typed], form: _Form) -> list[bytes]:

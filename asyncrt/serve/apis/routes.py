@@ -78,7 +78,7 @@ def _find_route(method: str, path: str) -> tuple[str, tf_rest.Answer]:
             return oip_rest.route(method, path)
         raise StatusError(Code.NOT_FOUND, f"there is no route {path}; see /v1/models/NAME")
     except StatusError as error:
-        return "", functools.partial(_refuse, error.code, error.message, error.http_status)
+        return "malformed", functools.partial(_refuse, error.code, error.message, error.http_status)
 
 
 _remembered_route = functools.lru_cache(maxsize=1024)(_find_route)

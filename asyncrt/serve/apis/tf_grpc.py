@@ -15,13 +15,18 @@ from asyncrt.serve.offload import INLINE_WEIGHT
 from asyncrt.serve.status import invalid
 
 BINARY_BYTES_PER_WEIGHT = 8  # Protobuf is read this much faster than JSON.
-_INLINE_BYTES = INLINE_WEIGHT * BINARY_BYTES_PER_WEIGHT
+INLINE_BYTES = INLINE_WEIGHT * BINARY_BYTES_PER_WEIGHT
 _EXAMPLE_WEIGHT = 2  # for each byte, since every example is serialized again
 
 
+def heavy_weight(data: bytes) -> int:
+    """Weigh a message that has proved too much work for the loop, however short it is."""
+    return max(len(data) // BINARY_BYTES_PER_WEIGHT, INLINE_WEIGHT)
+
+
 async def predict(call: Call, data: bytes) -> bytes:
-    request = requests.decode_small_predict(data, _INLINE_BYTES) or await call.offload(
-        max(len(data) // BINARY_BYTES_PER_WEIGHT, INLINE_WEIGHT), requests.decode_predict, data
+    request = requests.decode_small_predict(data, INLINE_BYTES) or await call.offload(
+        heavy_weight(data), requests.decode_predict, data
     )
     spec = request.spec
     servable = call.use(spec.name, spec.version, spec.label)

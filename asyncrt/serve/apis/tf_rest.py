@@ -7,7 +7,12 @@ from typing import Any
 
 from google.protobuf import json_format
 
-from asyncrt.formats.json_tensors import Tensor, read_examples, read_predict_inputs
+from asyncrt.formats.json_tensors import (
+    Tensor,
+    may_hold_booleans,
+    read_examples,
+    read_predict_inputs,
+)
 from asyncrt.serve.apis import json_text, tf_models
 from asyncrt.serve.apis.call import Call
 from asyncrt.serve.apis.exchange import (
@@ -120,7 +125,8 @@ def decode_predict(
         if dtype is not None and dtype.name not in _JSON_DTYPES:
             message = f"input {key!r} is {dtype.name}, which has no form in JSON; use gRPC"
             raise StatusError(Code.UNIMPLEMENTED, message)
-    return name, "instances" in body, read_predict_inputs(body, dtypes)
+    inputs = read_predict_inputs(body, dtypes, booleans=may_hold_booleans(data))
+    return name, "instances" in body, inputs
 
 
 def _signature_name(body: dict[str, Any]) -> str:

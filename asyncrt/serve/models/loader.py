@@ -3,14 +3,15 @@
 import asyncio
 import dataclasses
 import functools
-import gc
 from pathlib import Path
 
 from asyncrt.serve import metrics
 from asyncrt.serve.background import in_background
 from asyncrt.serve.models.batching import common_rules, own_rules
+from asyncrt.serve.models.reading import Contents, is_large_saved_model, read_version
 from asyncrt.serve.models.servable import Servable
 from asyncrt.serve.models.warm_up import warm_up
+from asyncrt.serve.offload import in_new_process
 from asyncrt.serve.settings import Settings
 
 
@@ -18,13 +19,15 @@ class Loader:
     def __init__(self, settings: Settings, counts: metrics.Metrics) -> None:
         self.settings = settings
         self.metrics = counts
+        self.is_serving = False  # whether a load can now hold up requests
         self._common_rules = common_rules(settings)
         # Threads that read models would only take turns at the GIL, and take more from the loop.
         self._reading = asyncio.Lock()
 
     async def load(self, model: str, number: int, path: Path) -> Servable:
         async with self._reading:
-            servable = await in_background(self._read, model, number, path)
+            contents = await self._read(path)
+            servable = await in_background(self._link, model, number, path, contents)
         try:
             await servable.prepare()
             if self.settings.enable_model_warmup:
@@ -35,18 +38,24 @@ class Loader:
             raise
         return servable
 
-    def _read(self, model: str, number: int, path: Path) -> Servable:
+    async def _read(self, path: Path) -> Contents:
+        """Parsing, checksumming or copying a large tensor holds the GIL until it is done.
+
+        So another process reads a large SavedModel, once there are requests to hold up. It cannot
+        read an MLIR program, whose syntax depends on the kernels that this process has declared.
+        """
+        if self.is_serving and await in_background(is_large_saved_model, path):
+            return await in_new_process(read_version, path, self.settings)
+        return await in_background(read_version, path, self.settings)
+
+    def _link(self, model: str, number: int, path: Path, contents: Contents) -> Servable:
         rules = self._common_rules
         if rules and self.settings.enable_per_model_batching_parameters:
             rules = own_rules(path)
         if rules:
             count = functools.partial(_count_batch, self.metrics, (model, str(number)))
             rules = dataclasses.replace(rules, on_batch=count)
-        return Servable(model, number, path, self.settings, rules)
-
-    def collect(self) -> None:
-        """Free what a version left in reference cycles. An idle server might never do so."""
-        gc.collect()
+        return Servable(model, number, path, contents, self.settings, rules)
 
 
 def _count_batch(

@@ -25,6 +25,9 @@ class Manager:
             return self.models[name]
         raise not_found(name, number) if name else invalid("the request names no model")
 
+    def open(self) -> None:
+        self.is_open = self._loader.is_serving = True
+
     def is_ready(self) -> bool:
         """A model that a reload has just added does not count, or all replicas would drop out."""
         return self.is_open and all(m.latest or not m.has_served for m in self.models.values())
@@ -52,7 +55,17 @@ class Manager:
 
     async def reload(self, configs: Sequence[ModelConfig]) -> None:
         """Replace the list of models, and wait until the new ones are available."""
-        await wait_for_all(self.apply(configs))
+        await _wait_for_all(self.apply(configs))
+
+    async def wait_until_available(self, *, retries: bool) -> None:
+        """Wait for every model on the list, which the config file may change meanwhile."""
+        while True:
+            listed = [model for model in self.models.values() if model.config]
+            try:
+                return await _wait_for_all(listed, retries=retries)
+            except StatusError:
+                if all(model.config for model in listed):
+                    raise
 
     def check(self, configs: Sequence[ModelConfig]) -> None:
         """Refuse a list of models that would point a label at a version that cannot answer."""
@@ -106,7 +119,7 @@ class Manager:
         await asyncio.gather(*(model.close(seconds) for model in self.models.values()))
 
 
-async def wait_for_all(models: Sequence[Model], *, retries: bool = True) -> None:
+async def _wait_for_all(models: Sequence[Model], *, retries: bool = True) -> None:
     """Wait until each model is available, or raise the failure of the first that cannot be."""
     waits = [asyncio.create_task(model.wait_until_available(retries=retries)) for model in models]
     try:

@@ -15,6 +15,7 @@ A version that has failed stays wanted, and so is not tried again until it has g
 import asyncio
 import contextlib
 import enum
+import gc
 from collections.abc import Coroutine
 from contextvars import Context
 from dataclasses import dataclass
@@ -240,8 +241,12 @@ class Model:
     async def _unload(self, version: Version) -> None:
         assert version.servable is not None
         await version.servable.close()
+        remains = version.servable.remains()
         version.servable = None
-        self._loader.collect()
+        # A collection holds up every request, so it is only for a version that reference cycles
+        # keep alive. An idle server might never collect those by itself.
+        if remains:
+            gc.collect()
         version.state = State.END
         log.info("%s version %d is unloaded", self.name, version.number)
 

@@ -23,6 +23,9 @@ from asyncrt.values.tensor_proto import (
 )
 
 _POINTER_SIZE = 8
+_MOST_TENSORS = 10_000
+# Reading one value of a repeated field takes as long as copying this many bytes.
+_NUMBER_BYTES, _STRING_BYTES = 8, 128
 _SHORT_SHAPE = 128  # bytes. Dimensions can have names, of any length.
 
 
@@ -51,6 +54,17 @@ def read_spec(message: Any) -> ModelSpec:
     return ModelSpec(message.name, version, label, message.signature_name)
 
 
+def check_tensor_count(count: int) -> None:
+    """A tensor can take a few bytes of a request, and yet microseconds of the loop's time."""
+    if count > _MOST_TENSORS:
+        raise invalid(f"a request cannot have more than {_MOST_TENSORS:,} inputs, outputs or tasks")
+
+
+def reading_cost(dtype: DType, count: int, is_raw: bool) -> int:
+    """Estimate the work of reading a tensor from a message, as a number of bytes to copy."""
+    return count * (_STRING_BYTES if not dtype.size else dtype.size if is_raw else _NUMBER_BYTES)
+
+
 def decode_predict(data: bytes) -> Predict:
     request = decode_small_predict(data, math.inf)
     assert request is not None
@@ -58,7 +72,7 @@ def decode_predict(data: bytes) -> Predict:
 
 
 def decode_small_predict(data: bytes, room: float) -> Predict | None:
-    """Decode a PredictRequest, unless it or its tensors would take more than `room` bytes.
+    """Decode a PredictRequest, unless that is more work than copying `room` bytes.
 
     A TensorProto repeats its last value to fill its shape, so a few bytes can stand for gigabytes.
     """
@@ -66,6 +80,7 @@ def decode_small_predict(data: bytes, room: float) -> Predict | None:
         return None
     request = API_SCHEMA.parse("PredictRequest", data)
     protos, inputs, total = request.inputs, {}, 0
+    check_tensor_count(len(protos))
     for name in protos:
         proto = protos[name]
         try:
@@ -77,9 +92,11 @@ def decode_small_predict(data: bytes, room: float) -> Predict | None:
             total += size
             if total > len(data):
                 REQUEST_SIZE.check(total - len(data), "the size that its shape declares")
-            if total > room:
+            content = proto.tensor_content
+            room -= reading_cost(dtype, count, bool(content))
+            if room < 0:
                 return None
-            if dtype.size and count and (content := proto.tensor_content):
+            if dtype.size and count and content:
                 array = numbers_from_bytes(content, dtype, count).reshape(shape)
             else:
                 array = tensor_from_message(proto)
@@ -111,6 +128,7 @@ def decode_examples(message: str, data: bytes) -> tuple[ModelSpec, Tensor]:
 
 def decode_multi_inference(data: bytes) -> tuple[list[Task], Tensor]:
     request = API_SCHEMA.parse("MultiInferenceRequest", data)
+    check_tensor_count(len(request.tasks))
     tasks = [Task(read_spec(task.model_spec), task.method_name) for task in request.tasks]
     if not tasks:
         raise invalid("the request has no tasks")

@@ -3,21 +3,22 @@
 import asyncio
 import dataclasses
 import functools
-from collections.abc import Sequence
+import weakref
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from asyncrt import ir
-from asyncrt.formats.files import read_program
-from asyncrt.formats.tensorflow.messages import blaming, read_message
+from asyncrt.compiler.analysis import callees_first
+from asyncrt.formats.tensorflow.messages import blaming
 from asyncrt.frontend.runtime import Runtime
 from asyncrt.registry.row_batching import RowRules
 from asyncrt.runtime.batched import can_batch
 from asyncrt.runtime.loaded import LoadedProgram
-from asyncrt.serve.messages import API_SCHEMA, VERSION_SCHEMA
-from asyncrt.serve.models.pruning import Ancestors, find_ancestors, with_outputs
+from asyncrt.serve.messages import API_SCHEMA
+from asyncrt.serve.models.pruning import Ancestors, with_outputs
+from asyncrt.serve.models.reading import Contents
 from asyncrt.serve.models.signature import DEFAULT_SIGNATURE, Run, Signature, without_shapes
-from asyncrt.serve.models.storage import program_path, saved_model_file
 from asyncrt.serve.settings import Settings
 from asyncrt.serve.status import Code, StatusError, log
 from asyncrt.values.errors import ProgramError
@@ -26,10 +27,16 @@ _SET_UP_PREFIX = "_tfrt_"
 
 
 class Servable:
-    """Making one reads and links the model, which takes long, and needs no loop."""
+    """Making one links the model, which takes long, and needs no loop."""
 
     def __init__(
-        self, model: str, number: int, path: Path, settings: Settings, rules: RowRules | None
+        self,
+        model: str,
+        number: int,
+        path: Path,
+        contents: Contents,
+        settings: Settings,
+        rules: RowRules | None,
     ) -> None:
         self.model = model
         self.number = number
@@ -47,22 +54,18 @@ class Servable:
         self._runtime = Runtime(
             max_in_flight=settings.max_in_flight + waiting, max_queued=settings.max_queued
         )
-        fallback = settings.fallback or None
+        program, stored = contents.program, contents.signature_defs
         with blaming(path):
-            saved_model = saved_model_file(path)
-            tags = settings.saved_model_tags.replace(",", " ").split() if saved_model else []
-            program = read_program(program_path(path), tags=tags or None, fallback=fallback)
-            stored = saved_model and _stored_graph(saved_model, tags)
             loose = tuple(map(without_shapes, program.functions))
             self.program = dataclasses.replace(program, functions=loose)
-            self._loaded = self._runtime.load(self.program, fallback=fallback)
+            self._loaded = self._runtime.load(self.program, fallback=settings.fallback or None)
             self.signatures = {}
             for function in _entry_points(program):
-                ancestors = find_ancestors(stored, function.name) if stored else {}
+                ancestors = contents.ancestors.get(function.name, {})
                 link = functools.partial(_link, self._loaded, function, ancestors, rules)
                 self.signatures[function.name] = Signature(function, link)
             self.main = self._choose_main()
-        self.platform = "tensorflow_savedmodel" if stored else "asyncrt"
+        self.platform = "asyncrt" if stored is None else "tensorflow_savedmodel"
         self.signature_defs = self._describe(stored)
         # For decoding JSON, which may happen in another process.
         self.input_dtypes = {
@@ -80,12 +83,13 @@ class Servable:
                 log.warning("%s: %s", self, signature.refusal.message)
         return main
 
-    def _describe(self, stored: Any) -> Any:
+    def _describe(self, stored: bytes | None) -> Any:
         """Return a SignatureDefMap: the one that is stored, or else one to match the program."""
-        if stored:
+        if stored is not None:
+            described = API_SCHEMA.parse("SignatureDefMap", stored)
             for name, signature in self.signatures.items():
-                signature.method_name = stored.signature_def[name].method_name
-            return API_SCHEMA.new("SignatureDefMap", signature_def=stored.signature_def)
+                signature.method_name = described.signature_def[name].method_name
+            return described
         # A SavedModel has no default but the signature of that name. A program has no such custom.
         self.signatures.setdefault(DEFAULT_SIGNATURE, self.main)
         described = API_SCHEMA.new("SignatureDefMap")
@@ -98,9 +102,8 @@ class Servable:
 
     async def prepare(self) -> None:
         """Set up the model's variables and tables, and compile its signatures."""
-        for signature in self.signatures.values():
-            if signature.refusal is None:
-                await self._loaded[signature.name].warm_up()
+        for signature in self._runnable():
+            await self._loaded[signature.name].warm_up()
 
     def signature(self, name: str, if_absent: Code = Code.INVALID_ARGUMENT) -> Signature:
         try:
@@ -111,6 +114,14 @@ class Servable:
     def queued(self) -> int:
         queues = self._runtime.stats()["queues"]
         return int(queues["admission"] + queues["batches"])
+
+    def remains(self) -> Collection[object]:
+        """Return a set that empties as this version's plans, which hold its weights, are freed."""
+        linked = [self._loaded[each.name] for each in self._runnable()]
+        return weakref.WeakSet([self, *callees_first(function._plan for function in linked)])
+
+    def _runnable(self) -> list[Signature]:
+        return [signature for signature in self.signatures.values() if signature.refusal is None]
 
     def release(self) -> None:
         self.users -= 1
@@ -130,13 +141,6 @@ class Servable:
 def no_signature(name: str, known: list[str], code: Code = Code.INVALID_ARGUMENT) -> StatusError:
     name = name or DEFAULT_SIGNATURE
     return StatusError(code, f"there is no signature {name!r}; the signatures are {known}")
-
-
-def _stored_graph(saved_model: Path, tags: list[str]) -> Any:
-    """Return the summary of the graph that the importer has chosen."""
-    graphs = read_message(saved_model, VERSION_SCHEMA, "SavedModel").meta_graphs
-    tagged = (each for each in graphs if set(each.meta_info_def.tags) == set(tags or ["serve"]))
-    return next(tagged, graphs[0])
 
 
 def _link(

@@ -40,6 +40,12 @@ class Typed(NamedTuple):
     array: Tensor
 
 
+def made_up_element(dtype: DType | None) -> int | bool | str:
+    """Floats are ones, which can be divided by. Integers are zeros, which index anything."""
+    elements: dict[str, int | bool | str] = {"f": 1, "b": True, "O": ""}
+    return elements.get(dtype.numpy.kind if dtype else "f", 0)
+
+
 def without_shapes(function: ir.Function) -> ir.Function:
     """Return a function that takes inputs of any shape, as TensorFlow's own graphs do.
 

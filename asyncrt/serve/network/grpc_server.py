@@ -20,7 +20,7 @@ from asyncrt.serve.offload import Offloader
 from asyncrt.serve.settings import Listening
 from asyncrt.serve.status import Code, StatusError, status_of
 from asyncrt.values.errors import ProgramError
-from asyncrt.values.limits import CLIENT_SILENCE
+from asyncrt.values.limits import CLIENT_SILENCE, REQUEST_SIZE
 from asyncrt.values.schema import private_pool
 
 Reload = Callable[[Sequence[ModelConfig]], Awaitable[None]]
@@ -28,7 +28,7 @@ _Method = Callable[[Call, bytes], Awaitable[bytes]]
 
 _LARGEST_MESSAGE = 2**31 - 1
 _STATUS_CODES = {code: grpc.StatusCode[code.name] for code in Code}
-_SERVING = health_pb2.HealthCheckResponse.SERVING
+_Status = health_pb2.HealthCheckResponse
 _DEADLINE_SLACK = 0.005  # The client's own timer may cancel the call just before ours would.
 # Each method, and the name of its API in the metrics.
 _METHODS: dict[str, tuple[str, _Method]] = {
@@ -47,6 +47,30 @@ _METHODS: dict[str, tuple[str, _Method]] = {
 }
 
 
+class _Health(health.aio.HealthServicer):  # type: ignore[misc]
+    """The library's `Watch` never ends, so one watcher would make every drain last to its limit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._services = {""}  # The empty name is the whole server.
+        self._draining = asyncio.Event()
+
+    async def add(self, service: str) -> None:
+        self._services.add(service)
+        await self.set(service, _Status.SERVING)
+
+    async def Watch(self, request: Any, context: Any) -> None:
+        status = _Status.SERVING if request.service in self._services else _Status.SERVICE_UNKNOWN
+        await context.write(_Status(status=status))
+        await self._draining.wait()
+        if status == _Status.SERVING:
+            await context.write(_Status(status=_Status.NOT_SERVING))
+
+    async def enter_graceful_shutdown(self) -> None:
+        await super().enter_graceful_shutdown()
+        self._draining.set()
+
+
 class GrpcServer:
     def __init__(
         self, manager: Manager, offloader: Offloader, listening: Listening, reload: Reload
@@ -57,7 +81,7 @@ class GrpcServer:
         self._reload = reload
         self._credentials = grpc_credentials(listening)
         self._options = grpc_options(listening)
-        self._health = health.aio.HealthServicer()
+        self._health = _Health()
         self._server: grpc.aio.Server
 
     async def start(self) -> None:
@@ -94,7 +118,7 @@ class GrpcServer:
                 self._server.add_generic_rpc_handlers([generic])
                 names.append(name)
                 for known_as in (name, service):  # TensorFlow Serving reports the short names.
-                    await self._health.set(known_as, _SERVING)
+                    await self._health.add(known_as)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         for module in (health_pb2, reflection_pb2):
             private_pool().AddSerializedFile(module.DESCRIPTOR.serialized_pb)
@@ -137,7 +161,7 @@ class GrpcServer:
 def grpc_options(listening: Listening) -> list[tuple[str, int | str]]:
     patience = 1000 * CLIENT_SILENCE.value
     options: dict[str, int | str] = {
-        "grpc.max_receive_message_length": _LARGEST_MESSAGE,
+        "grpc.max_receive_message_length": min(REQUEST_SIZE.value, _LARGEST_MESSAGE),
         "grpc.max_send_message_length": _LARGEST_MESSAGE,
         "grpc.server_handshake_timeout_ms": patience,
         # By default a second server would share the port with this one, and neither would notice.

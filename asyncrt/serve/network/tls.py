@@ -45,10 +45,10 @@ def _read_files(listening: Listening) -> tuple[bytes, bytes, bytes]:
 def _context(chain: bytes, key: bytes, authorities: bytes, source: str) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
-        with tempfile.NamedTemporaryFile() as file:  # `ssl` reads a key only from a file.
-            file.write(chain + b"\n" + key)
-            file.flush()
-            context.load_cert_chain(file.name, password="")
+        with tempfile.TemporaryDirectory() as folder:  # `ssl` reads a key only from a file.
+            file = Path(folder, "key.pem")
+            file.write_bytes(chain + b"\n" + key)
+            context.load_cert_chain(file, password="")
         if authorities:
             context.load_verify_locations(cadata=authorities.decode("ascii", "ignore"))
             context.verify_mode = ssl.CERT_REQUIRED
