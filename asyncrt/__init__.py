@@ -17,6 +17,7 @@ _LAZY = {
     "Function": "frontend.function",
     "ModelServer": "serve.server",
     "OpenTelemetry": "observe.opentelemetry",
+    "TraceWarning": "frontend.checks.findings",
     "batched": "frontend.kernel",
     "benchmark": "bench.api",
     "cond": "frontend.control_flow",
@@ -32,6 +33,7 @@ _LAZY = {
 
 if _typing.TYPE_CHECKING:
     from asyncrt.bench.api import benchmark
+    from asyncrt.frontend.checks.findings import TraceWarning
     from asyncrt.frontend.control_flow import cond, map, recover, while_loop
     from asyncrt.frontend.files import parse, save, to_mlir
     from asyncrt.frontend.function import Function, function
@@ -67,6 +69,7 @@ __all__ = [
     "Program",
     "ProgramError",
     "Runtime",
+    "TraceWarning",
     "batched",
     "benchmark",
     "cond",

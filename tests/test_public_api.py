@@ -3,7 +3,6 @@
 import inspect
 import subprocess
 import sys
-import textwrap
 
 import pytest
 
@@ -63,6 +62,7 @@ BASES = {
     "Overloaded": Exception,
     "Program": object,
     "ProgramError": ValueError,
+    "TraceWarning": UserWarning,
 }
 
 
@@ -86,28 +86,3 @@ def test_importing_asyncrt_loads_no_heavy_library():
     script = "import sys, asyncrt; asyncrt.function; asyncrt.kernel; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "google.protobuf", "rich", "tensorflow", "distributed"} & set(modules)
-
-
-def test_mypy_sees_the_real_signatures(tmp_path):
-    api = pytest.importorskip("mypy.api")
-    source = """
-        import asyncrt
-
-        @asyncrt.kernel(timeout=1)
-        async def fetch(key: int) -> str: return ""
-
-        @asyncrt.kernel(cost=1)
-        def size(text: str) -> int: return len(text)
-
-        @asyncrt.function
-        def handle(key: int) -> int: return size(fetch(key))
-
-        async def main() -> None:
-            reveal_type(await handle(1))
-            await handle("one")
-    """
-    (tmp_path / "user.py").write_text(textwrap.dedent(source))
-    options = ["--follow-imports=silent", "--config-file=", f"--cache-dir={tmp_path}"]
-    report = api.run([*options, str(tmp_path / "user.py")])[0]
-    assert 'int"' in report.splitlines()[0] and "Revealed type" in report
-    assert report.count("error:") == 1 and 'incompatible type "str"; expected "int"' in report

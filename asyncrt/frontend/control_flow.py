@@ -2,32 +2,69 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
-from collections.abc import Callable, Iterator
-from types import CodeType
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from typing import Any, TypeAlias, TypeVar, overload
 
 from asyncrt import ir
 from asyncrt.frontend import effects
+from asyncrt.frontend.effects import Errors
 from asyncrt.frontend.graph import Scope, Value
-from asyncrt.frontend.trace import Trace, current_trace, holds_traced
+from asyncrt.frontend.handlers import handler_region
+from asyncrt.frontend.pending import Pending
+from asyncrt.frontend.trace import Trace, current_trace
 from asyncrt.frontend.traced import Traced, TraceError
-from asyncrt.runtime.function import LoadedFunction
+
+_T = TypeVar("_T")
+_U = TypeVar("_U")
+_E = TypeVar("_E", bound=BaseException)
+# To a type checker the call of an async kernel is a coroutine, and that of any other is its result.
+# mypy cannot infer `_T` from a union of the two, so each has an overload of its own.
+_Later: TypeAlias = Coroutine[Any, Any, _T]
+_Branch: TypeAlias = Callable[..., _T]
+_Items: TypeAlias = Iterable[_T] | _Later[Iterable[_T]]
 
 
+@overload
+def recover(value: _Later[_T], *, on: Errors = ...) -> _T | None: ...
+@overload
+def recover(value: _T, *, on: Errors = ...) -> _T | None: ...
+@overload
+def recover(value: _Later[_T], *, default: _Later[_U], on: Errors = ...) -> _T | _U: ...
+@overload
+def recover(value: _Later[_T], *, default: _U, on: Errors = ...) -> _T | _U: ...
+@overload
+def recover(value: _T, *, default: _Later[_U], on: Errors = ...) -> _T | _U: ...
+@overload
+def recover(value: _T, *, default: _U, on: Errors = ...) -> _T | _U: ...
+@overload
+def recover(
+    value: _Later[_T], *, handler: Callable[[_E], _Later[_U]], on: type[_E] | effects.Kinds = ...
+) -> _T | _U: ...
+@overload
+def recover(
+    value: _Later[_T], *, handler: Callable[[_E], _U], on: type[_E] | effects.Kinds = ...
+) -> _T | _U: ...
+@overload
+def recover(
+    value: _T, *, handler: Callable[[_E], _Later[_U]], on: type[_E] | effects.Kinds = ...
+) -> _T | _U: ...
+@overload
+def recover(
+    value: _T, *, handler: Callable[[_E], _U], on: type[_E] | effects.Kinds = ...
+) -> _T | _U: ...
 def recover(
     value: Any,
     *,
     default: Any = None,
     handler: Callable[[Any], Any] | None = None,
-    on: effects.Errors = Exception,
+    on: Errors = Exception,
 ) -> Any:
     """Return `value` or, if it fails with one of `on`, `default` or `handler(error)`.
 
     It covers the effects that `value` is computed from: if one fails, so does `value`, and the
-    effects after it run once the handler has returned. A handler that uses kernels or traced values
-    is traced. Any other is called on the loop with the real error.
+    effects after it run once the handler has returned. A handler that names a kernel or a traced
+    value is traced. Any other is called on the loop with the real error.
     """
     trace = current_trace("recover")
     kinds = effects.error_kinds("on", on, TraceError)
@@ -40,13 +77,7 @@ def recover(
     if handler is None:
         operands = [attempt, trace.lift(default, fresh=True)]
         return trace.wrap(trace.add("py.recover", operands, attributes={"on": kinds})[0])
-    with trace.inside(Scope(trace.scope)) as region:
-        error = region.argument()
-        if _needs_tracing(handler):
-            region.returns = [trace.lift(handler(trace.wrap(error)), fresh=True)]
-        else:
-            name = getattr(handler, "__name__", type(handler).__name__)
-            region.returns = [trace.call_python(handler, [error], f"the handler {name!r}")]
+    region = handler_region(trace, handler)
     handled = _add_with_region(trace, "py.handle", attempt, region, {"on": kinds})
     effects.wait_for_handler(trace.scope, handled)
     return trace.wrap(handled)
@@ -60,40 +91,21 @@ def _add_with_region(
     return trace.add(name, operands, types, attributes, [region], region.takes_chain)[0]
 
 
-def _needs_tracing(handler: Any) -> bool:
-    """Whether `handler` is, or names, a kernel, a function of asyncrt's or a traced value."""
-    return any(
-        holds_traced(thing)
-        or isinstance(thing, LoadedFunction)
-        or getattr(thing, "_records_in_a_trace", None) is True
-        for thing in _named_by(handler)
-    )
-
-
-def _named_by(function: Any) -> Iterator[Any]:
-    yield function
-    if isinstance(function, functools.partial):
-        yield from (*function.args, *function.keywords.values(), *_named_by(function.func))
-    elif inspect.isfunction(function) or inspect.ismethod(function):
-        names = _names(function.__code__)
-        module = getattr(function, "__globals__", {})
-        things = [*inspect.getclosurevars(function).nonlocals.values()]
-        things += [module[name] for name in names if name in module]
-        things += getattr(function, "__defaults__", None) or ()
-        for thing in things:
-            yield thing
-            if type(thing) is not Traced:  # As in `self.kernel` or `module.kernel`.
-                yield from (inspect.getattr_static(thing, name, None) for name in names)
-
-
-def _names(code: CodeType) -> set[str]:
-    inner = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return set(code.co_names).union(*inner)
-
-
+@overload
 def cond(
-    predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *args: Any
-) -> Any:
+    predicate: object, if_true: _Branch[_Later[_T]], if_false: _Branch[_Later[_U]], *args: Any
+) -> _T | _U: ...
+@overload
+def cond(
+    predicate: object, if_true: _Branch[_Later[_T]], if_false: _Branch[_U], *args: Any
+) -> _T | _U: ...
+@overload
+def cond(
+    predicate: object, if_true: _Branch[_T], if_false: _Branch[_Later[_U]], *args: Any
+) -> _T | _U: ...
+@overload
+def cond(predicate: object, if_true: _Branch[_T], if_false: _Branch[_U], *args: Any) -> _T | _U: ...
+def cond(predicate: Any, if_true: _Branch[Any], if_false: _Branch[Any], *args: Any) -> Any:
     """Return `if_true(*args)` or `if_false(*args)`. Both are traced, and only one runs."""
     trace = current_trace("cond")
     if not callable(if_true) or not callable(if_false) or Traced in (type(if_true), type(if_false)):
@@ -185,6 +197,12 @@ def _call_on(function: Callable[..., Any], state: Any) -> Any:
     return function(state)
 
 
+@overload
+def map(
+    fn: Callable[[_U], Pending[_T]], items: _Items[_U], *, limit: int | None = None
+) -> list[_T]: ...
+@overload
+def map(fn: Callable[[_U], _T], items: _Items[_U], *, limit: int | None = None) -> list[_T]: ...
 def map(fn: Callable[[Any], Any], items: Any, *, limit: int | None = None) -> Any:
     """Return the list of `fn(item)`, with at most `limit` items under way at once.
 
@@ -199,6 +217,6 @@ def map(fn: Callable[[Any], Any], items: Any, *, limit: int | None = None) -> An
         items = list(items)  # The first call would use it up.
     sequence = trace.lift(items)
     with trace.inside(Scope(trace.scope)) as region:
-        region.returns = [trace.lift(fn(trace.wrap(region.argument())), fresh=True)]
+        region.returns = [trace.lift_result(fn(trace.wrap(region.argument())))]
     attributes = {"limit": ir.IntAttr(limit or 0)}
     return trace.wrap(_add_with_region(trace, "py.map", sequence, region, attributes))

@@ -39,12 +39,8 @@ class _Source:
     def trace(self) -> Trace:
         with self._lock:
             if self._trace is None:
-                trace = Trace(self.name)
-                with trace.active():
-                    outcome = self._trace_body(trace, trace.scope)
-                    several = type(outcome) is tuple and len(outcome) > 1
-                    parts = outcome if several else [] if outcome is None else [outcome]
-                    trace.scope.returns = [trace.lift(part, fresh=True) for part in parts]
+                trace = Trace(self.name, getattr(self.python, "__module__", None) or "")
+                trace.record(lambda: self._trace_body(trace, trace.scope))
                 self._trace = trace
         return self._trace
 
@@ -75,7 +71,7 @@ class _Source:
     def _run(self, trace: Trace, args: Any, kwargs: dict[str, Any]) -> Any:
         trace.inlining.append(self)
         try:
-            return self.python(*args, **kwargs)
+            return trace.call_body(self.python, args, kwargs)
         finally:
             trace.inlining.pop()
 

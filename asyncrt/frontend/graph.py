@@ -14,13 +14,13 @@ from typing import Any
 
 from asyncrt import ir
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def user_location() -> ir.FileLocation | None:
     """Return the line being run by the innermost code that is not asyncrt's."""
     frame: Any = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
         frame = frame.f_back
     return frame and ir.FileLocation(frame.f_code.co_filename, frame.f_lineno, 1)
 
@@ -75,6 +75,13 @@ class Scope:
         if outer is None:
             return None
         return self.captures.setdefault(outer, Value(self, outer.type))
+
+    def all_nodes(self) -> Iterator[Node]:
+        """Yield the nodes, each followed by those of its regions."""
+        for node in self.nodes:
+            yield node
+            for region in node.regions:
+                yield from region.all_nodes()
 
     def add(self, node: Node, result_types: list[str]) -> list[Value]:
         """Append `node`, on the chain if it is an effect. Return its other results."""

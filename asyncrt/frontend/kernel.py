@@ -163,7 +163,7 @@ def _declare(options: Options, function: Callable[..., Any]) -> Callable[..., An
         refuse_leaks(*args, *kwargs.values())
         return function(*args, **kwargs)
 
-    vars(call)["_records_in_a_trace"] = True
+    vars(call).update(_records_in_a_trace=True, _is_effect=options.effect)
     if is_async(function):
         mark_as_async(call)
     return call

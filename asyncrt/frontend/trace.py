@@ -5,12 +5,20 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
+from types import MethodType
 from typing import Any
 
 from asyncrt import ir
+from asyncrt.frontend.checks import constants
+from asyncrt.frontend.checks.findings import Findings, TraceError
+from asyncrt.frontend.checks.guards import check_guards
+from asyncrt.frontend.checks.unused import check_unused
+from asyncrt.frontend.checks.watcher import Watcher
 from asyncrt.frontend.graph import Node, Scope, Value, user_location
-from asyncrt.frontend.traced import Traced, TraceError
+from asyncrt.frontend.traced import Traced
 from asyncrt.registry import Binding, Branch, Compute, Kernel
 from asyncrt.registry.signature import parse_signature
 from asyncrt.runtime.function import LoadedFunction, tracers, tracing
@@ -21,7 +29,7 @@ _CONTAINERS: dict[type, str] = {tuple: "py.tuple", list: "py.list", dict: "py.di
 
 
 class Trace:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, module: str) -> None:
         self.scope = Scope(name=name)
         self.functions = [self.scope]
         self.kernels: dict[str, Kernel] = {}  # by the name in the graph
@@ -29,20 +37,63 @@ class Trace:
         self.set_up: list[RunOnce] = []  # of the loaded programs that it calls
         self.inlining: list[object] = []  # the traced functions that are being called
         self.recursive: dict[object, tuple[str, bool]] = {}  # a name, and whether an effect
+        self.findings = Findings(module)
+        self.literal_check: str | None = None  # the kernel that ends each call, if one must
         self._names: dict[Kernel, str] = {}
+        self._bound: set[str] = set()  # the names of the kernels that the trace made itself
+        self._watcher = Watcher(self.findings)
+        self._stand_ins: list[weakref.ref[Traced]] = []
+        self._fingerprints: dict[Node, int] = {}  # of each constant, when it was passed
+        self._owners: dict[int, object] = {}  # the instances whose methods are traced, by id
 
-    @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
+    def record(self, body: Callable[[], Any]) -> None:
+        """Run `body` as the main function, then warn of what the graph does not honour."""
         outer, tracing.tracer = tracing.tracer, self
         tracers.append(self)
+        self.findings.root = sys._getframe()
         try:
-            yield
+            self._watcher.run(lambda: self._return(body()))
         finally:
+            self.findings.root = None
             tracers.remove(self)
             tracing.tracer = outer
+        self._check()
+
+    def _return(self, outcome: Any) -> None:
+        several = type(outcome) is tuple and len(outcome) > 1
+        parts = outcome if several else [] if outcome is None else [outcome]
+        self.scope.returns = [self.lift_result(part) for part in parts]
+
+    def _check(self) -> None:
+        findings = self.findings
+        nodes = [node for scope in self.functions for node in scope.all_nodes()]
+        # The body's variables have gone, so there is usually no stand-in left to search for.
+        kept = {each._value for ref in self._stand_ins if (each := ref()) is not None}
+        findings.misused |= kept
+        watch = constants.check_literals(findings, nodes)
+        if kept:
+            constants.refuse_hidden_stand_ins(findings, nodes, self.kernels, self._owners)
+        constants.check_unchanged(findings, self._fingerprints)
+        for scope in self.functions:
+            check_unused(findings, scope, self.kernels.keys() - self._bound)
+        if watch:
+            name = self.literal_check = "py.check_literals"
+            binding = Compute(watch.check, cost=0, device="")
+            self.kernels[name] = Kernel(name, ANY_SIGNATURE, lambda site: binding, own_errors=True)
+        self._stand_ins, self._fingerprints, self._owners = [], {}, {}
+        findings.warn()
+
+    def call_body(self, python: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """Call the Python of a traced function."""
+        if type(python) is MethodType:
+            self._owners[id(python.__self__)] = python.__self__
+        return python(*args, **kwargs)
+
+    def is_active(self) -> bool:
+        return tracing.tracer is self
 
     def check_active(self) -> None:
-        if tracing.tracer is not self:
+        if not self.is_active():
             raise TraceError(
                 "a traced value was used after its trace ended, or on another thread; return it "
                 "from the @function and await the call, or pass it to a @kernel inside the trace"
@@ -83,6 +134,8 @@ class Trace:
     ) -> list[Value]:
         node = Node(name, list(operands), attributes or {}, list(regions), user_location())
         node.is_effect = effect
+        if name != "py.constant":
+            check_guards(self.findings)
         return self.scope.add(node, list(result_types))
 
     def apply(
@@ -93,20 +146,33 @@ class Trace:
         return self.wrap(self.add(name, self.lift_all(operands), attributes=attributes)[0])
 
     def wrap(self, value: Value) -> Traced:
-        return Traced(self, value)
+        stand_in = Traced(self, value)
+        self._stand_ins.append(weakref.ref(stand_in))
+        return stand_in
 
     def bound(self, label: str, binding: Binding, unsaved: str) -> str:
         """Name a kernel that exists only in this trace."""
         kernel = Kernel(label, ANY_SIGNATURE, lambda site: binding, builtin=False)
-        return self.name_of(kernel, unsaved)
+        self._bound.add(name := self.name_of(kernel, unsaved))
+        return name
 
-    def call_python(self, function: Callable[..., Any], operands: list[Value], what: str) -> Value:
+    def call_python(
+        self, function: Callable[..., Any], operands: list[Value], what: str, effect: bool = False
+    ) -> Value:
         """Add a quick call of a plain function."""
         name = self.bound(what, Compute(function, label=what, device=""), what)
-        return self.add(name, operands)[0]
+        return self.add(name, operands, effect=effect)[0]
 
     def lift_all(self, objects: Sequence[Any]) -> list[Value]:
         return [self.lift(each) for each in objects]
+
+    def lift_result(self, thing: Any) -> Value:
+        """Lift what a body, a branch or a handler has just returned, and name its `return`."""
+        known, place = len(self.scope.nodes), self._watcher.last_return
+        value = self.lift(thing, fresh=True)
+        for node in self.scope.nodes[known:]:
+            node.location = place or node.location
+        return value
 
     def lift(self, thing: Any, *, fresh: bool = False) -> Value:
         """Return the graph's value for a traced value, a constant, or a structure of them.
@@ -124,7 +190,10 @@ class Trace:
             return value
         rebuilt = fresh and type(thing) in _CONTAINERS
         if not rebuilt and not holds_traced(thing):
-            return self.add("py.constant", [], attributes={"value": thing})[0]
+            (constant,) = self.add("py.constant", [], attributes={"value": thing})
+            if id(thing) not in self._owners:
+                self._fingerprints[self.scope.nodes[-1]] = constants.fingerprint(thing)
+            return constant
         parts = [self.lift(part, fresh=fresh) for part in _parts(thing)]
         if type(thing) in _CONTAINERS:
             return self.add(_CONTAINERS[type(thing)], parts)[0]

@@ -8,7 +8,7 @@ import pytest
 
 import asyncrt
 from asyncrt import batched, function, kernel
-from tests.frontend.test_tracing import bound
+from tests.frontend.support import bound
 from tests.runtime.support import PATIENCE, block, logged_errors, turns, until, wait, who
 
 pytestmark = pytest.mark.usefixtures("tier")

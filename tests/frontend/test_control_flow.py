@@ -6,7 +6,7 @@ import pytest
 
 import asyncrt
 from asyncrt import cond, kernel, recover, while_loop
-from tests.frontend.test_tracing import add, bound, echo
+from tests.frontend.support import add, bound, echo
 from tests.runtime.support import PATIENCE, Boom, inline, later, logged_errors, turns, wait
 
 pytestmark = pytest.mark.usefixtures("tier")

@@ -8,7 +8,7 @@ import pytest
 
 import asyncrt
 from asyncrt import Overloaded, batched, function, kernel, recover
-from tests.frontend.test_tracing import bound
+from tests.frontend.support import bound
 from tests.runtime.support import (
     Boom,
     block,

@@ -7,7 +7,7 @@ import pytest
 
 import asyncrt
 from asyncrt import cond, kernel, recover, while_loop
-from tests.frontend.test_tracing import add, bound
+from tests.frontend.support import add, bound
 from tests.runtime.support import PATIENCE, Boom, inline, later, logged_errors, turns, wait
 
 pytestmark = pytest.mark.usefixtures("tier")
@@ -208,3 +208,82 @@ async def test_an_async_value_that_is_data_stays_data():
     for value in (asyncrt.AsyncValue(), asyncrt.ready_chain(), failed):
         async with asyncio.timeout(PATIENCE):
             assert all(each is value for each in await bound(request)(value))
+
+
+def undo():
+    return held_write(tag="undo")
+
+
+def undo_and_go_on():
+    undo()
+    return 1
+
+
+async def undo_later(error):
+    return await undo()
+
+
+class Orders:
+    def cancel(self, error):
+        return self.refund()
+
+    def refund(self):
+        return undo()
+
+
+THROUGH_HELPERS = {
+    "helper": lambda error: undo(),
+    "dropped result": lambda error: undo_and_go_on(),
+    "reads the error": lambda error: (str(error), undo())[1],
+    "tests the error": lambda error: undo() if isinstance(error, Boom) else None,
+    "async": undo_later,
+    "method": Orders().cancel,
+    "partial": functools.partial(lambda helpers, error: helpers["undo"](), {"undo": undo}),
+}
+
+
+@pytest.mark.parametrize("handler", THROUGH_HELPERS.values(), ids=THROUGH_HELPERS)
+async def test_a_handler_that_reaches_an_effect_through_helpers_is_in_their_order(stage, handler):
+    def request():
+        held_write(tag="before")
+        result = recover(inline(tag="bad"), handler=handler)
+        write(tag="after")
+        return result
+
+    task = asyncio.create_task(bound(request)())
+    for tag in ("before", "undo"):
+        await stage.started(tag)
+        await turns()
+        assert [each for each in stage.ran if each != "bad"][-1] == tag
+        stage.release(tag)
+    assert await task == 1 and stage.ran[-1] == "after"
+
+
+async def test_a_plain_handler_with_an_effect_in_a_helper_runs_for_each_failure(stage):
+    seen = []
+    audit = kernel(effect=True)(lambda: stage.note("audit"))
+
+    def report(error):
+        seen.append(type(error))
+        audit()
+
+    traced = bound(
+        lambda: (held_write(tag="first"), recover(inline(tag="bad"), handler=lambda e: report(e)))
+    )
+    task = asyncio.create_task(traced())
+    await stage.started("first")
+    await turns()
+    assert seen == []
+    stage.release("first")
+    await task
+    assert seen == [Boom] and stage.ran[-1] == "audit"
+
+
+async def test_a_helper_of_a_handler_may_hold_a_traced_value(stage):
+    def request(x):
+        def fall_back():
+            return add(x)
+
+        return recover(inline(tag="bad"), handler=lambda error: fall_back())
+
+    assert await bound(request)(1) == 11

@@ -12,23 +12,10 @@ import pytest
 
 import asyncrt
 from asyncrt import function, kernel
+from tests.frontend.support import add, bound, echo
 from tests.runtime.support import func, op, outcomes
 
 pytestmark = pytest.mark.usefixtures("tier")
-
-
-def bound(python):
-    return asyncrt.Runtime().load(function(python))
-
-
-@kernel(cost=1)
-def add(a, b=10):
-    return a + b
-
-
-@kernel
-async def echo(value):
-    return value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +62,7 @@ async def test_a_constant_result_comes_back_as_it_is(value):
 
 async def test_returned_containers_are_new_each_call_and_operands_are_shared():
     log = []
-    append = kernel(cost=1)(lambda target, item: target.append(item))
+    append = kernel(cost=1, effect=True)(lambda target, item: target.append(item))
     traced = bound(lambda x: (append(log, x), {"items": []})[1])
     (await traced(1))["items"].append("spoiled")
     assert await traced(2) == {"items": []}

@@ -11,7 +11,7 @@ import asyncrt
 from asyncrt import function, kernel
 from asyncrt.runtime.core import loops
 from asyncrt.runtime.launch.pools import Pool
-from tests.frontend.test_tracing import add, bound
+from tests.frontend.support import add, bound
 from tests.runtime.clock import ManualClock
 from tests.runtime.support import PATIENCE, block, turns, until, wait
 

@@ -11,7 +11,7 @@ import pytest
 import asyncrt
 from asyncrt import AsyncValue, Cancelled, batched, function, kernel, recover
 from asyncrt.runtime.core.scheduler import scheduler_of
-from tests.frontend.test_tracing import bound
+from tests.frontend.support import bound
 from tests.runtime.support import PATIENCE, Boom, inline, outcomes, turns, wait
 
 pytestmark = pytest.mark.usefixtures("tier")
