@@ -1,13 +1,15 @@
 """The options that say which program to read, and which of the user's kernels it needs."""
 
 import argparse
+import functools
 import importlib
 import os
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from asyncrt.cli.errors import STANDARD_INPUT, UsageError, describe_exception
 from asyncrt.formats import files
@@ -17,16 +19,18 @@ from asyncrt.values.errors import ProgramError
 _T = TypeVar("_T")
 
 _MOST_NAMES = 30
+_CALLABLE = re.compile(r"(.+):([^\W\d][\w.]*)")
 
 
-def add_program_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the positional `program`, and the options for reading it."""
+def add_program_arguments(parser: argparse.ArgumentParser, also: str = "") -> None:
+    """Add the positional `program`, which may `also` be something else, and its options."""
     parser.add_argument(
         "program",
         nargs="?",
         default="-",
         metavar="PROGRAM",
-        help="an .mlir, .bef, .pb or .pbtxt file, or a SavedModel folder (default: standard input)",
+        help=f"{also}an .mlir, .bef, .pb or .pbtxt file, or a SavedModel folder "
+        "(default: standard input)",
     )
     add_loading_options(parser)
 
@@ -90,6 +94,30 @@ def read_program(args: argparse.Namespace) -> Program:
         outputs=by_name("--fetch", args.fetch) or None,
         fallback=args.fallback,
     )
+
+
+def names_callable(args: argparse.Namespace) -> bool:
+    """Whether `args.program` is `module:callable` rather than a file."""
+    if args.program.endswith(".py"):
+        raise UsageError(f"name the callable too, as in {args.program}:handler")
+    return not os.path.exists(args.program) and _CALLABLE.fullmatch(args.program) is not None
+
+
+def import_callable(args: argparse.Namespace) -> Any:
+    """Import the `--kernels` modules, then the `module:callable` that `args.program` names."""
+    for option in ("function", "tags", "fallback", "feed", "fetch"):
+        if getattr(args, option):
+            raise UsageError(f"--{option} applies to a program, not to {args.program}")
+    for kernels in args.kernels:
+        import_user_module(kernels)
+    module, _, path = args.program.rpartition(":")
+    try:
+        found = functools.reduce(getattr, path.split("."), import_user_module(module))
+    except AttributeError as error:
+        raise UsageError(f"cannot find {args.program}: {error}") from error
+    if not callable(found):
+        raise UsageError(f"{args.program} is not callable")
+    return found
 
 
 def _read_standard_input() -> bytes:

@@ -2,25 +2,32 @@
 
 import argparse
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from asyncrt.cli.drawing import draw, render_svg
 from asyncrt.cli.errors import DONE
 from asyncrt.cli.outputs import writable_path
-from asyncrt.cli.programs import add_program_arguments, find_function, read_program
+from asyncrt.cli.programs import (
+    add_program_arguments,
+    find_function,
+    import_callable,
+    names_callable,
+    read_program,
+)
 from asyncrt.cli.signatures import Slot, parameters, results
 from asyncrt.cli.survey import CONSTANT, MISSING, Node, Survey, compiled_parts
 from asyncrt.compiler.analysis import callees_first
 from asyncrt.compiler.plan import Plan
 from asyncrt.formats.files import write_whole
 from asyncrt.ir import SIGNATURE_OUTPUTS, SIGNATURE_REFUSAL
+from asyncrt.registry import Kernel
 from asyncrt.runtime.set_up import INIT_FUNCTIONS
 from asyncrt.values.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_program_arguments(parser)
+    add_program_arguments(parser, also="a traced module:function, ")
     parser.add_argument("--function", metavar="NAME", help="only this one, and those that it calls")
     parser.add_argument(
         "-o",
@@ -32,9 +39,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    program = read_program(args)
+    kernels: Mapping[str, Kernel] = {}
+    if names_callable(args):
+        from asyncrt.cli.traced import trace_program  # A file needs none of the frontend.
+
+        program, kernels = trace_program(import_callable(args), args.program)
+    else:
+        program = read_program(args)
     chosen = program.functions if args.function is None else [find_function(program, args.function)]
-    survey = Survey(program, chosen, args.fallback)
+    survey = Survey(program, chosen, args.fallback, kernels)
     if args.output is None:
         for line in _listing(survey):
             print(printable(line))

@@ -5,7 +5,7 @@ A kernel that does not exist is linked as a stand-in, so that the rest can still
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from asyncrt import ir
@@ -49,8 +49,14 @@ class Survey:
     """The plans of `functions`, and of all that they reach."""
 
     def __init__(
-        self, program: ir.Program, functions: Iterable[ir.Function], fallback: str | None
+        self,
+        program: ir.Program,
+        functions: Iterable[ir.Function],
+        fallback: str | None,
+        kernels: Mapping[str, Kernel],
     ) -> None:
+        """`kernels` are those of a trace, which come before the registry's."""
+        self._kernels = kernels
         self._natives = {f.name for f in program.functions if f.kind == "native"}
         linker = Linker(program, fallback=fallback, kernels=self._kernel_or_stand_in)
         self.roots = [linker.link(function) for function in functions]
@@ -92,7 +98,7 @@ class Survey:
                     nodes[place] = nodes[place]._replace(reason=reason)
 
     def _kernel_or_stand_in(self, name: str) -> Kernel | None:
-        kernel = find_kernel(name)
+        kernel = self._kernels.get(name) or find_kernel(name)
         if kernel is not None:
             return dataclasses.replace(kernel, bind=lambda site: _bind(kernel, site))
         if name in self._natives and find_kernel(f"native.{name}"):
@@ -144,6 +150,8 @@ def _nodes(plan: Plan) -> list[Node]:
     for op in plan.function.ops:
         label = f"tf.{name}" if (name := _tensorflow_op(op)) else op.name
         step = steps.get(id(op))
+        if step is not None and not step.kernel.builtin:
+            label = step.kernel.name  # A trace numbers the kernels that have no name.
         if step is None:
             nodes.append(Node(op, label, CONSTANT, 0, ()))
         else:

@@ -8,6 +8,7 @@ import pytest
 import asyncrt
 from tests.devices import remote
 from tests.devices.conftest import on, start
+from tests.frontend.support import leaves_results_unused
 from tests.runtime.support import until
 
 OPTIONS = [{}, {}, {}, {"timeout": remote.PATIENCE}, {"max_concurrency": 2}]
@@ -40,6 +41,7 @@ async def outcomes(function):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@leaves_results_unused
 async def test_results_and_errors_match_and_a_cancelled_request_ends(engine, seed):
     runtime = asyncrt.Runtime(devices={"far": engine})
     function = runtime.load(asyncrt.function(random_graph(seed, "far")))

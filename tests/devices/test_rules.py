@@ -11,6 +11,7 @@ import asyncrt
 from tests.devices import remote
 from tests.devices.conftest import on, origins, start
 from tests.devices.remote import Boom, add, fail, hold
+from tests.frontend.support import leaves_results_unused
 from tests.runtime.support import logged_errors, until
 
 
@@ -113,6 +114,7 @@ async def test_of_several_errors_the_last_operands_wins(engine, caplog):
     assert logged_errors(caplog) == ["first"]
 
 
+@leaves_results_unused
 async def test_an_error_is_logged_once_unless_it_is_recovered(engine, caplog):
     def graph():
         lost = fail(add(1), kind="lost")

@@ -1,6 +1,10 @@
 """What the tests of traced functions share."""
 
+import pytest
+
 import asyncrt
+
+leaves_results_unused = pytest.mark.filterwarnings("ignore:.*nothing uses the result of")
 
 
 def bound(python):

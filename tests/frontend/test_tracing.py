@@ -158,7 +158,7 @@ async def test_a_loaded_function_with_effects_takes_its_place_on_the_chain(stage
 )
 def test_misusing_a_traced_value_shows_the_fix_and_the_line(misuse, fix):
     with pytest.raises(TypeError, match=fix) as raised:
-        bound(misuse)
+        asyncrt.Runtime().load(function(misuse))
     assert str(raised.value).startswith(f"{__file__}:")
 
 

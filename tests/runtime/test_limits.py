@@ -11,7 +11,7 @@ import asyncrt
 from asyncrt import function, kernel
 from asyncrt.runtime.core import loops
 from asyncrt.runtime.launch.pools import Pool
-from tests.frontend.support import add, bound
+from tests.frontend.support import add, bound, leaves_results_unused
 from tests.runtime.clock import ManualClock
 from tests.runtime.support import PATIENCE, block, turns, until, wait
 
@@ -27,6 +27,7 @@ UNUSED_WORK = {
 
 
 @pytest.mark.parametrize("work", UNUSED_WORK.values(), ids=UNUSED_WORK)
+@leaves_results_unused
 async def test_a_maps_limit_counts_work_that_no_result_waits_for(stage, work):
     traced = bound(lambda xs: asyncrt.map(lambda x: (work(x), x)[1], xs, limit=2))
     task = asyncio.create_task(traced(range(9)))
@@ -37,6 +38,7 @@ async def test_a_maps_limit_counts_work_that_no_result_waits_for(stage, work):
 
 
 @pytest.mark.parametrize("work", UNUSED_WORK.values(), ids=UNUSED_WORK)
+@leaves_results_unused
 async def test_so_do_the_open_iterations(stage, monkeypatch, work):
     monkeypatch.setattr(loops, "MAX_OPEN_ITERATIONS", 3)
 

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import asyncrt
+from tests.frontend.support import leaves_results_unused
 from tests.runtime.oracle import kernels, syntax
 from tests.runtime.oracle.generator import generate
 from tests.runtime.oracle.kernels import identify, inputs_for, plain
@@ -156,6 +157,7 @@ async def run_trial(program, mode, caplog):
     ("seed", "mode"),
     [(seed, mode) for seed in SEEDS for mode in ROUNDS if mode != "auto" or seed % 5 == 0],
 )
+@leaves_results_unused
 async def test_a_program_does_what_its_reading_says(seed, mode, caplog):
     program = generate(seed)
     with noting(program.source()):

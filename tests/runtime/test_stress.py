@@ -14,10 +14,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.conftest import LOOPS
+from tests.frontend.support import leaves_results_unused
 from tests.runtime.stress import Service, Traffic
 from tests.runtime.support import PATIENCE, Boom
 
-pytestmark = pytest.mark.parametrize("seed", range(int(os.environ.get("STRESS_SEEDS", "12"))))
+pytestmark = [
+    leaves_results_unused,
+    pytest.mark.parametrize("seed", range(int(os.environ.get("STRESS_SEEDS", "12")))),
+]
 
 
 @pytest.fixture(scope="module", autouse=True)

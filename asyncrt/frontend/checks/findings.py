@@ -28,7 +28,8 @@ class TraceError(TypeError):
     """Python code that cannot be traced. The message starts with the user's line."""
 
     def __init__(self, message: str, place: FileLocation | None = None) -> None:
-        place = place or user_location()
+        self.message = message
+        self.place = place = place or user_location()
         super().__init__(f"{place.file}:{place.line}: {message}" if place else message)
 
 
