@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar, overload
 
@@ -12,6 +11,7 @@ from asyncrt.frontend.effects import Errors
 from asyncrt.frontend.graph import Scope, Value
 from asyncrt.frontend.handlers import handler_region
 from asyncrt.frontend.pending import Pending
+from asyncrt.frontend.signatures import signature_of
 from asyncrt.frontend.trace import Trace, current_trace
 from asyncrt.frontend.traced import Traced, TraceError
 
@@ -191,7 +191,7 @@ def _arrange(layout: Any, leaves: Iterator[Traced]) -> Any:
 def _call_on(function: Callable[..., Any], state: Any) -> Any:
     if isinstance(state, tuple):
         try:
-            inspect.signature(function).bind(state)
+            signature_of(function).bind(state)
         except TypeError:
             return function(*state)
     return function(state)

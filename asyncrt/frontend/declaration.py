@@ -12,6 +12,7 @@ from typing import Any
 
 from asyncrt import ir
 from asyncrt.frontend.pending import is_async
+from asyncrt.frontend.signatures import signature_of
 from asyncrt.frontend.trace import ANY_SIGNATURE
 from asyncrt.registry import Compute, Kernel, Policy, Site, find_type
 from asyncrt.values.errors import ProgramError
@@ -38,7 +39,7 @@ class Declaration:
         self.function = function
         self.options = options
         self._owner: object = self  # of its concurrency limit and its batches
-        self.signature = inspect.signature(function)
+        self.signature = signature_of(function)
         plain_name = getattr(function, "__qualname__", type(function).__name__)
         self.label = options.name or plain_name.rpartition("<locals>.")[2]
         parameters = self.signature.parameters.values()

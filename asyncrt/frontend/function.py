@@ -14,6 +14,7 @@ from asyncrt.frontend.graph import Scope
 from asyncrt.frontend.pending import Pending, mark_as_async
 from asyncrt.frontend.programs import runnable_program
 from asyncrt.frontend.runtime import Runtime, default_runtime
+from asyncrt.frontend.signatures import signature_of
 from asyncrt.frontend.trace import Trace
 from asyncrt.frontend.traced import TraceError, refuse_leaks
 from asyncrt.registry import find_kernel
@@ -32,7 +33,7 @@ class _Source:
     def __init__(self, python: Callable[..., Any]) -> None:
         self.python = python
         self.name: str = getattr(python, "__name__", "main")
-        self.signature = inspect.signature(python)
+        self.signature = signature_of(python)
         self._lock = threading.RLock()
         self._trace: Trace | None = None
 

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import inspect
 import pickle
+import sys
 import threading
 from collections import namedtuple
 
@@ -210,3 +211,19 @@ async def test_an_async_kernel_can_itself_be_made_a_function():
         return 2 * x
 
     assert await bound(double)(2) == await bound(function(double))(2) == 4
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
+async def test_annotations_may_name_what_is_never_imported():
+    @kernel(cost=1)
+    def less(a: Absent, *, than: int) -> Absent:  # noqa: F821
+        return a < than
+
+    def step(a: Absent, b: Absent) -> Absent:  # noqa: F821
+        return add(a), b
+
+    def count(a: Absent) -> Absent:  # noqa: F821
+        return asyncrt.while_loop(lambda a, b: less(a, than=25), step, (a, 0))
+
+    traced = bound(count)
+    assert await traced(1) == (31, 0) and "Absent" in repr(traced)
