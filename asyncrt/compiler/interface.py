@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, Protocol
 
-STARTED = -1  # in place of the count of a segment
 from asyncrt.values.compiling import compiling
+
+STARTED = -1  # in place of the count of a segment
 
 
 class Job:

@@ -11,6 +11,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from asyncrt.values.compiling import compiling
+
 _SLICE_SECONDS = 0.0005
 _PAUSE_SECONDS = 0.00002  # long enough for a thread that waits for the GIL to wake and take it
 
@@ -47,7 +49,7 @@ def submit(job: Callable[[], object]) -> None:
             thread = threading.Thread(target=_worker.serve, name="asyncrt-compiler", daemon=True)
             thread.start()
             _worker.thread = thread
-    _worker.jobs.put(job)
+    _worker.jobs.put(compiling()(job))
 
 
 def defer(job: Callable[[], object]) -> None:
