@@ -1,13 +1,14 @@
 """Warnings: the reasons not to take a run's figures at face value."""
 
-import math
 from collections.abc import Iterator
 
-from asyncrt.bench.document import PERCENTILES, Caution
+from asyncrt.bench.document import PERCENTILES, Caution, Run, count_errors
 from asyncrt.bench.recording import COMPLETED, DROPPED, Recording
-from asyncrt.bench.samples import Samples, Times, quantiles, samples_needed
+from asyncrt.bench.samples import Samples, median_with_bounds, quantiles, samples_needed
 from asyncrt.bench.settings import MAX_IN_FLIGHT, Budget
-from asyncrt.bench.units import duration
+from asyncrt.bench.units import duration, number
+
+FAILING = "failing"  # the code of the warning that every report puts first
 
 _UNSTABLE_RATIO = 1.25
 _NOTICEABLE = 50e-6
@@ -17,12 +18,17 @@ _LATE = 1e-3
 
 
 def cautions(
-    recording: Recording, samples: Samples, budgets: tuple[Budget, ...]
+    run: Run, recording: Recording, samples: Samples, budgets: tuple[Budget, ...]
 ) -> Iterator[Caution]:
     found = {
+        FAILING: _failing(run),
         "stopped": _stopped(recording),
-        "samples": _too_few(samples, budgets),
+        "budget": _unproven(run, samples, budgets),
+        "samples": _too_few(samples),
+        "behind": _behind(run),
         "unstable": _unstable(samples),
+        "compiling": _compiling(recording),
+        "redirected": _redirected(run),
         "generator": _generator_limits(recording, samples),
         "dropped": _dropped(samples),
     }
@@ -41,18 +47,70 @@ def _stopped(recording: Recording) -> str | None:
     return None
 
 
-def _too_few(samples: Samples, budgets: tuple[Budget, ...]) -> str | None:
+def _failing(run: Run) -> str | None:
+    errors, total = count_errors(run)
+    if 2 * errors < total or not total:
+        return None
+    kinds = {"failed": "failed", "shed": "were shed", "timed_out": "timed out"}
+    counts: dict[str, int] = dict(run["requests"])  # type: ignore[arg-type]
+    what = ", ".join(f"{counts[key]:,} {verb}" for key, verb in kinds.items() if counts[key])
+    if errors == total:
+        return f"the run failed: no request completed ({what})"
+    return (
+        f"the run mostly failed: {errors / total:.1%} of {total:,} requests were errors ({what}),"
+        " so the latency is not that of a working target"
+    )
+
+
+def _unproven(run: Run, samples: Samples, budgets: tuple[Budget, ...]) -> str | None:
+    short = [
+        f"{budget.name} ({getattr(samples, budget.series).size:,}"
+        f" of the {samples_needed(budget.percentile or 0):,} that it needs)"
+        for budget, verdict in zip(budgets, run["budgets"], strict=True)
+        if verdict["met"] and verdict["too_few_samples"]
+    ]
+    if not short:
+        return None
+    return f"a budget was met on too few samples to rely on: {', '.join(short)}; run for longer"
+
+
+def _too_few(samples: Samples) -> str | None:
     if not samples.counts[COMPLETED]:
-        return "no request completed"
-    asked = PERCENTILES | {budget.name: budget.percentile for budget in budgets}
+        return None if sum(samples.counts) else "no request completed"
     short = [
         f"{name} (needs {samples_needed(percent):,})"
-        for name, percent in asked.items()
-        if percent is not None and percent < 100 and samples.latency.size < samples_needed(percent)
+        for name, percent in PERCENTILES.items()
+        if percent < 100 and samples.latency.size < samples_needed(percent)
     ]
     if not short:
         return None
     return f"too few samples ({samples.latency.size:,}) for {', '.join(short)}: run for longer"
+
+
+def _behind(run: Run) -> str | None:
+    if run["kept_up"]:
+        return None
+    return (
+        f"the target fell behind: it completed {number(run['throughput'])} requests a second,"
+        " and its latency grew through the run, so a longer run would read worse"
+    )
+
+
+def _compiling(recording: Recording) -> str | None:
+    if recording.compiled_until is None:
+        return None
+    late = duration(recording.compiled_until - recording.opens)
+    return (
+        f"the warm-up did not outlast compiling, which went on until {late} into the measurement:"
+        " lengthen the warm-up"
+    )
+
+
+def _redirected(run: Run) -> str | None:
+    count = sum(run["statuses"].get(str(status), 0) for status in (301, 302, 303, 307, 308))
+    if not count:
+        return None
+    return f"{count:,} replies were redirects, which are not followed: give the final URL"
 
 
 def _unstable(samples: Samples) -> str | None:
@@ -60,7 +118,7 @@ def _unstable(samples: Samples) -> str | None:
     thirds = samples.split(3)
     if any(third.size < samples_needed(50) for third in thirds):
         return None
-    lows, medians, highs = zip(*map(_median_with_bounds, thirds), strict=True)
+    lows, medians, highs = zip(*map(median_with_bounds, thirds), strict=True)
     if max(lows) < max(min(highs) * _UNSTABLE_RATIO, min(highs) + _NOTICEABLE):
         return None
     shown = ", ".join(map(duration, medians))
@@ -68,11 +126,6 @@ def _unstable(samples: Samples) -> str | None:
     if highs[0] < lows[1] and highs[1] < lows[2]:
         return f"{message}; a queue seems to be growing, so the load is more than it can sustain"
     return message
-
-
-def _median_with_bounds(times: Times) -> list[float]:
-    margin = 100 / math.sqrt(times.size)  # two standard errors of the median's rank
-    return quantiles(times, [50 - margin, 50, 50 + margin])
 
 
 def _generator_limits(recording: Recording, samples: Samples) -> str | None:

@@ -1,19 +1,31 @@
-"""A result as the bytes of a file: JSON, HTML, or HdrHistogram's interval log."""
+"""A result as the bytes of a file: JSON, HTML, CSV, or HdrHistogram's interval log."""
 
+import csv
 import importlib.util
 import io
 import json
 import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from asyncrt.bench.document import Document
 from asyncrt.bench.page import render_page
-from asyncrt.bench.recording import Recording
+from asyncrt.bench.recording import COMPLETED, DROPPED, EXPIRED, FAILED, SHED, TIMED_OUT, Recording
 from asyncrt.bench.samples import Samples
 from asyncrt.values.errors import needs_extra
+from asyncrt.values.text import printable
 
 _HDR_DIGITS = 3
+_COLUMNS = "rate concurrency start latency lateness outcome status first_item items error"
+_OUTCOMES = {
+    COMPLETED: "completed",
+    FAILED: "failed",
+    SHED: "shed",
+    DROPPED: "shed",
+    TIMED_OUT: "timed_out",
+    EXPIRED: "timed_out",
+}
 
 
 def to_json(document: Document) -> bytes:
@@ -22,6 +34,44 @@ def to_json(document: Document) -> bytes:
 
 def to_html(document: Document) -> bytes:
     return render_page(document).encode()
+
+
+def to_csv(recordings: Iterable[Recording]) -> bytes:
+    """Write a row for each measured request, with times in seconds."""
+    data = io.BytesIO()
+    with io.TextIOWrapper(data, "utf-8", newline="", write_through=True) as text:
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(_COLUMNS.split())
+        for recording in recordings:
+            writer.writerows(_rows(recording))
+        return data.getvalue()
+
+
+def _rows(recording: Recording) -> Iterator[list[object]]:
+    samples = Samples(recording)
+    # The type comes first, so that no message can start a cell and be taken for a formula.
+    errors = {
+        number: printable(f"{group.type}: {group.pattern or group.message}")
+        for group in recording.causes.groups()
+        for number in group.numbers
+    }
+    for index, outcome in enumerate(samples.outcomes.tobytes()):
+        times = (samples.starts[index], samples.elapsed[index], samples.lateness[index])
+        stream = ["", ""]
+        if samples.has_streams:
+            stream = [_cell(samples.waits[index], 9), _cell(samples.items[index], 0)]
+        yield [
+            *recording.load,
+            *(_cell(time, 9) for time in times),
+            _OUTCOMES[outcome],
+            samples.statuses[index] or "",
+            *stream,
+            errors.get(samples.cause_numbers[index], ""),
+        ]
+
+
+def _cell(value: float, decimals: int) -> str:
+    return "" if math.isnan(value) else f"{value:.{decimals}f}"
 
 
 def require_hdr() -> None:

@@ -12,10 +12,11 @@ for one that ignores cancellation.
 import asyncio
 import gc
 import itertools
+import math
 import random
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterator
-from typing import TypeAlias
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from types import AsyncGeneratorType, CoroutineType
 
 from asyncrt.bench.clock import Clock
 from asyncrt.bench.recording import (
@@ -25,12 +26,13 @@ from asyncrt.bench.recording import (
     FAILED,
     SHED,
     TIMED_OUT,
+    Items,
     Recording,
 )
 from asyncrt.bench.settings import MAX_IN_FLIGHT, MAX_REQUESTS, Load, Settings
+from asyncrt.bench.target import ErrorStatus, Response, Target, is_stream
+from asyncrt.values.compiling import CompilingWatch
 from asyncrt.values.errors import Overloaded
-
-Target: TypeAlias = Callable[[], Awaitable[object]]
 
 _TICK = 0.01  # between the monitor's looks
 _BURST = 1024  # requests started in one turn of the loop, when behind the schedule
@@ -38,31 +40,60 @@ _LONE_TURN = 1e-3  # how long a lone client keeps the loop, if its target never 
 _GRACE = 0.25  # for cancelled requests to end
 
 
-def schedule(rate: float, arrivals: str, seed: int) -> Iterator[float]:
-    """Yield the planned starts of an open loop, in seconds from its beginning."""
-    if arrivals == "uniform":
-        return (index / rate for index in itertools.count())
-    gaps = map(random.Random(seed).expovariate, itertools.repeat(rate))
-    return itertools.accumulate(gaps)
+def schedule(rate: float, seconds: float, arrivals: str, chance: random.Random) -> Iterator[float]:
+    """Yield the planned starts of `seconds` of an open loop, from its beginning.
+
+    There are always `rate * seconds` of them, so that a short run offers the rate that it names.
+    Given their number, Poisson arrivals are uniform draws in ascending order, and each is the least
+    of those that remain.
+    """
+    count = math.ceil(round(rate * seconds, 6))
+    left = seconds
+    for index in range(count):
+        if arrivals == "uniform":
+            yield index / rate
+        else:
+            left *= (1 - chance.random()) ** (1 / (count - index))
+            yield seconds - left
+
+
+class _InFlight:
+    __slots__ = ("items", "planned", "started", "status")
+
+    def __init__(self, planned: float, started: float) -> None:
+        self.planned = planned
+        self.started = started
+        self.status = 0
+        self.items: Items | None = None
 
 
 class Generator:
     def __init__(self, target: Target, load: Load, settings: Settings, clock: Clock) -> None:
         self._target = target
+        self._prepare: Callable[[], None] | None = getattr(target, "prepare", None)
         self._settings = settings
         self._clock = clock
         self._now = clock.now
         self._loop = asyncio.get_running_loop()
         self._keys = itertools.count()
-        # By the key of its task, a request's planned and actual start, oldest first.
-        self._pending: OrderedDict[int, tuple[float, float]] = OrderedDict()
+        # By the key of its task, each request, oldest first.
+        self._pending: OrderedDict[int, _InFlight] = OrderedDict()
         self._tasks: dict[int, asyncio.Task[None]] = {}  # abandoned ones too
         self._stopped = False
         self.cancelled_any = False
         gc.collect()  # so that earlier garbage is not charged to this run
         self.began = self.heartbeat = self._now()
         opens = self.began + settings.warmup
-        self.recording = Recording(load, opens, opens + settings.duration)
+        self.recording = Recording(load, opens, opens + settings.duration_of(load))
+        self.recording.is_counted = settings.requests is not None
+        self._unsent = settings.requests or math.inf  # by the clients of a closed loop
+        self._compiling = CompilingWatch()
+
+    def progress(self) -> float:
+        """Return the share of the run that is done."""
+        if self.recording.closes == math.inf:
+            return 1 - self._unsent / (self._settings.requests or 1)
+        return (self._now() - self.began) / max(self.recording.closes - self.began, _TICK)
 
     async def run(self) -> Recording:
         load = self.recording.load
@@ -100,12 +131,13 @@ class Generator:
     def give_up(self) -> None:
         """From another thread, time out the requests on a loop that the target has blocked."""
         while self._pending:
-            self.recording.add(*self._pending.popitem(last=False)[1], self._now(), TIMED_OUT)
+            self._record(self._pending.popitem(last=False)[1], self._now(), TIMED_OUT)
         self.stop()
 
     async def _monitor(self, sender: asyncio.Task[None]) -> None:
         """Measure the loop's lag and time requests out, until the run is over."""
         recording = self.recording
+        looked = self.began
         while not self._stopped:
             due = self._now() + _TICK
             await asyncio.sleep(_TICK)
@@ -114,7 +146,12 @@ class Generator:
                 # A stall also delayed each look that would have fallen inside it.
                 lag = max(0.0, now - due)
                 recording.loop_lags.extend(lag - n * _TICK for n in range(int(lag / _TICK) + 1))
+            if self._compiling.saw_any() and looked >= recording.opens:
+                recording.compiled_until = now
+            looked = now
             self._expire(now)
+            if not self._unsent and not self._pending:
+                recording.closes = recording.ended[-1]
             if sender.done() and now >= recording.closes and not self._pending:
                 break
             if len(recording.outcomes) > MAX_REQUESTS and recording.load.rate is None:
@@ -122,11 +159,11 @@ class Generator:
 
     def _expire(self, now: float) -> None:
         while self._pending:
-            key, (planned, started) = next(iter(self._pending.items()))
-            if now - planned <= self._settings.timeout:
+            key, request = next(iter(self._pending.items()))
+            if now - request.planned <= self._settings.timeout:
                 break
             del self._pending[key]
-            self.recording.add(planned, started, now, TIMED_OUT)
+            self._record(request, now, TIMED_OUT)
             self._tasks[key].cancel()
             self.cancelled_any = True
             if self.recording.load.rate is None and len(self._tasks) < 2 * MAX_IN_FLIGHT:
@@ -146,14 +183,19 @@ class Generator:
         finally:
             self._tasks.pop(key, None)
 
+    def _planned_starts(self, rate: float) -> Iterator[float]:
+        settings, chance = self._settings, random.Random(self._settings.seed)
+        opens, seconds = self.recording.opens, settings.duration_of(self.recording.load)
+        # The warm-up is cut to a whole number of gaps, so that uniform arrivals keep their beat.
+        warmup = math.floor(round(rate * settings.warmup, 6)) / rate or settings.warmup
+        for first, length in ((opens - warmup, warmup), (opens, seconds)):
+            for offset in schedule(rate, length, settings.arrivals, chance):
+                yield first + offset
+
     async def _pace(self, rate: float) -> None:
         recording = self.recording
-        span = self._settings.warmup + self._settings.duration
         burst = 0
-        for offset in schedule(rate, self._settings.arrivals, self._settings.seed):
-            if offset >= span:
-                break
-            planned = self.began + offset
+        for planned in self._planned_starts(rate):
             now = self._now()
             if planned > now or burst == _BURST:
                 await (self._clock.sleep_until(planned) if planned > now else asyncio.sleep(0))
@@ -176,7 +218,10 @@ class Generator:
     async def _client(self, key: int, planned: float) -> None:
         turn = _LONE_TURN if self.recording.load.concurrency == 1 else 0.0
         yielded = planned
-        while planned < self.recording.closes and await self._request(key, planned):
+        while planned < self.recording.closes and self._unsent:
+            self._unsent -= planned >= self.recording.opens
+            if not await self._request(key, planned):
+                break
             planned = self._now()
             if planned - yielded >= turn:
                 yielded = planned
@@ -190,20 +235,51 @@ class Generator:
         if started - planned > self._settings.timeout:
             self.recording.add(planned, started, started, EXPIRED)
             return True
-        self._pending[key] = (planned, started)
-        outcome = COMPLETED
+        request = self._pending[key] = _InFlight(planned, started)
+        outcome, cause = COMPLETED, 0
         try:
-            await self._target()
+            reply = self._target()
+            if type(reply) is not CoroutineType and is_stream(reply):
+                await self._read_stream(reply, request)
+            else:
+                reply = await reply
+                if type(reply) is Response:
+                    request.status, reply = reply
+                if type(reply) is AsyncGeneratorType:  # None of its work has been done yet.
+                    await self._read_stream(reply, request)
         except Overloaded:
             outcome = SHED
         except (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGroup) as error:
             outcome = FAILED
-            if key in self._pending and self.recording.counts(planned, self._now()):
-                self.recording.add_failure(error)
+            if isinstance(error, ErrorStatus):
+                request.status = error.status
+            if key in self._pending:
+                cause = self.recording.causes.number_of(error)
         ended = self._now()
-        if self._pending.pop(key, None) is None:
+        if self._pending.pop(key, None) is None or (self._stopped and request.items is not None):
             return False
         if outcome == COMPLETED and ended - planned > self._settings.timeout:
             outcome = TIMED_OUT
-        self.recording.add(planned, started, ended, outcome)
+        self._record(request, ended, outcome, cause)
+        if self._prepare is not None:
+            self._prepare()
         return True
+
+    async def _read_stream(self, stream: AsyncIterable[object], request: _InFlight) -> None:
+        items = request.items = Items()
+        deadline = request.planned + self._settings.timeout
+        iterator = aiter(stream)
+        try:
+            async for _ in iterator:
+                now = self.heartbeat = self._now()
+                items.add(now)
+                if now > deadline or self._stopped:
+                    break  # The monitor cannot end a stream that never waits.
+        finally:
+            if hasattr(iterator, "aclose"):
+                await iterator.aclose()
+
+    def _record(self, request: _InFlight, ended: float, outcome: int, cause: int = 0) -> None:
+        self.recording.add(
+            request.planned, request.started, ended, outcome, request.status, cause, request.items
+        )

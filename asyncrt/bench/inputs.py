@@ -1,12 +1,15 @@
 """Inputs for a loaded function, made up from its signature."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from asyncrt.runtime.convention import Parameter
 from asyncrt.runtime.function import LoadedFunction
+from asyncrt.values.dtypes import DType
 from asyncrt.values.limits import CONSTANT_SIZE
 
 _INTEGER = re.compile(r"[su]?i\d+|index")
@@ -29,8 +32,14 @@ def _generate(parameter: Parameter, random: np.random.Generator) -> Any:
     dtype = parameter.dtype
     if dtype is None or parameter.shape is None or dtype.name in ("resource", "variant"):
         raise ValueError(f"cannot make up input {parameter.name!r}, which is {parameter.type}")
-    shape = tuple(1 if size < 0 else size for size in parameter.shape)
-    CONSTANT_SIZE.check(int(np.prod(shape, dtype=object)) * 8, f"input {parameter.name!r}")
+    return generate_tensor(parameter.name, dtype, parameter.shape, random)
+
+
+def generate_tensor(
+    name: str, dtype: DType, declared: Sequence[int], random: np.random.Generator
+) -> NDArray[Any]:
+    shape = tuple(1 if size < 0 else size for size in declared)
+    CONSTANT_SIZE.check(int(np.prod(shape, dtype=object)) * 8, f"input {name!r}")
     if dtype.name == "string":
         return np.full(shape, b"", dtype=object)
     if "float" in dtype.name or "complex" in dtype.name:

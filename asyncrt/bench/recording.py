@@ -1,13 +1,13 @@
 """The raw samples of one run, kept in arrays that the garbage collector never walks."""
 
-import traceback
+import math
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from asyncrt.bench.document import Failure
-from asyncrt.bench.settings import Load
+from asyncrt.bench.failures import Causes
+from asyncrt.bench.settings import MAX_REQUESTS, Load
 
 COMPLETED = 0
 FAILED = 1
@@ -16,8 +16,24 @@ TIMED_OUT = 3
 EXPIRED = 4  # timed out before it could be sent
 DROPPED = 5  # not sent, because too many were in flight
 
-_MAX_FAILURE_TYPES = 20
-_MAX_MESSAGE = 200
+
+class Items:
+    """When the items of one stream arrived."""
+
+    __slots__ = ("count", "first", "gaps", "last")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.first = self.last = math.nan
+        self.gaps = array("f")
+
+    def add(self, now: float) -> None:
+        if self.count:
+            self.gaps.append(now - self.last)
+        else:
+            self.first = now
+        self.last = now
+        self.count += 1
 
 
 @dataclass(slots=True, eq=False)
@@ -33,31 +49,53 @@ class Recording:
     outcomes: bytearray = field(default_factory=bytearray)
     loop_lags: "array[float]" = field(default_factory=lambda: array("d"))
     gc_pauses: "array[float]" = field(default_factory=lambda: array("d"))
-    failures: dict[type, Failure] = field(default_factory=dict)
+    statuses: "array[int]" = field(default_factory=lambda: array("H"))  # 0 for none
+    cause_numbers: "array[int]" = field(default_factory=lambda: array("H"))  # 0 for none
+    causes: Causes = field(default_factory=Causes)
+    # For each stream: its index among the requests, its first item's time and its number of items.
+    streams: "array[float]" = field(default_factory=lambda: array("d"))
+    gaps: "array[float]" = field(default_factory=lambda: array("f"))  # without the warm-up's
+    is_counted: bool = False  # it measures a number of requests, not a length of time
     issuing: float = 0.0  # the time that the generator spent on starting requests
+    compiled_until: float | None = None  # if anything was compiled after the warm-up
     unfinished: int = 0  # in flight when the run was stopped
     only_warmup: bool = False  # it was stopped so early that the warm-up is all there is to report
 
-    def add(self, planned: float, started: float, ended: float, outcome: int) -> None:
+    def add(
+        self,
+        planned: float,
+        started: float,
+        ended: float,
+        outcome: int,
+        status: int = 0,
+        cause: int = 0,
+        items: Items | None = None,
+    ) -> None:
+        if items is not None:
+            self.streams.extend((len(self.outcomes), items.first, items.count))
+            if self.counts(planned, ended) and outcome in (COMPLETED, TIMED_OUT):
+                self._add_gaps(items, ended if outcome == TIMED_OUT else None)
         self.planned.append(planned)
         self.started.append(started)
         self.ended.append(ended)
+        self.statuses.append(status)
+        self.cause_numbers.append(cause)
         # Last, so that another thread may read this many of each array.
         self.outcomes.append(outcome)
+
+    def _add_gaps(self, items: Items, given_up: float | None) -> None:
+        if len(self.gaps) < MAX_REQUESTS:
+            self.gaps.extend(items.gaps)
+            if given_up is not None and items.count:  # A stall would otherwise leave no trace here.
+                self.gaps.append(given_up - items.last)
 
     def counts(self, planned: Any, ended: Any) -> Any:
         """Tell whether a request, or each of an array, belongs to the measurement.
 
-        A closed loop goes by the end, or a client that hung in the warm-up would leave no trace.
+        A timed closed loop goes by the end, or a client that hung in the warm-up would leave no
+        trace.
         """
-        return (ended if self.load.rate is None else planned) >= self.opens
-
-    def add_failure(self, error: BaseException) -> None:
-        kind = type(error)
-        if kind in self.failures:
-            self.failures[kind]["count"] += 1
-        elif len(self.failures) < _MAX_FAILURE_TYPES:
-            self.failures[kind] = Failure(type=kind.__name__, message=_message(error), count=1)
+        return (ended if self.load.rate is None and not self.is_counted else planned) >= self.opens
 
     def gc_callback(self, now: Callable[[], float]) -> Callable[[str, object], None]:
         """Return a function for `gc.callbacks` that records each collection's pause."""
@@ -71,8 +109,3 @@ class Recording:
                 self.gc_pauses.append(now() - began)
 
         return record
-
-
-def _message(error: BaseException) -> str:
-    # Unlike `str`, this survives an exception whose `__str__` raises.
-    return str(traceback.TracebackException(type(error), error, None))[:_MAX_MESSAGE]

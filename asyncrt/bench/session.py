@@ -2,18 +2,18 @@
 
 import dataclasses
 import datetime
-import inspect
 import math
 from typing import Any
 
 from asyncrt.bench.clock import Clock
-from asyncrt.bench.document import FORMAT, Document, Run, meets_budgets
+from asyncrt.bench.document import FORMAT, Document, Run
 from asyncrt.bench.figures import summarize
-from asyncrt.bench.generator import Generator, Target
+from asyncrt.bench.generator import Generator
 from asyncrt.bench.machine import describe_machine
 from asyncrt.bench.profile import Profiler
 from asyncrt.bench.recording import Recording
-from asyncrt.bench.settings import Load, Settings
+from asyncrt.bench.settings import THROUGHPUT, Load, Settings
+from asyncrt.bench.target import Target
 from asyncrt.observe.observation import observe_everywhere
 
 _PEAK_PRECISION = 1.05
@@ -39,7 +39,8 @@ class Session:
         self.generator: Generator | None = None  # the one that is running
         self.profiling = False
         self.cancelled_any = False  # if so, some of the target's work may still be running
-        # The samples behind the result's own figures. Other runs' samples are dropped.
+        self._recordings: list[Recording] = []  # A search keeps none here: it may make many runs.
+        # The samples behind the result's own figures.
         self.recording = Recording(settings.loads[0], 0.0, 0.0)
 
     async def run(self) -> Document:
@@ -54,6 +55,11 @@ class Session:
         finally:
             self._clock.close()
         return self.document()
+
+    @property
+    def recordings(self) -> list[Recording]:
+        """The samples of every run or, after a search, of the one that is reported."""
+        return self._recordings or [self.recording]
 
     def stop(self, reason: str) -> None:
         self.stopped = self.stopped or reason
@@ -87,13 +93,15 @@ class Session:
         if self.stopped and self._runs and (self._settings.find_peak or recording.only_warmup):
             return  # too little of it ran to stand beside the others
         self._runs.append(summarize(recording, self._settings.budgets))
+        if not self._settings.find_peak:
+            self._recordings.append(recording)
         if self._headline() is self._runs[-1]:
             self.recording = recording
 
     def _peak(self) -> Run | None:
         if not self._settings.find_peak:
             return None
-        return max(filter(meets_budgets, self._runs), key=_level, default=None)
+        return max(filter(_is_sustained, self._runs), key=_level, default=None)
 
     def _headline(self) -> Run:
         if not self._runs:
@@ -101,7 +109,7 @@ class Session:
         return self._peak() or self._runs[-1]
 
     async def _find_peak(self) -> None:
-        """Step by factors until one rate meets the budgets and one misses, then bisect."""
+        """Step by factors until one rate is sustained and one is not, then bisect."""
         settings = self._settings
         lowest = 10 / settings.duration  # below this a run holds next to no requests
         rate = settings.rates[0] if settings.rates else await self._guess_rate(lowest)
@@ -110,7 +118,7 @@ class Session:
             await self._measure(Load(rate=rate))
             if self.stopped:
                 return
-            if meets_budgets(self._runs[-1]):
+            if _is_sustained(self._runs[-1]):
                 met = rate
             else:
                 missed = rate
@@ -143,7 +151,9 @@ class Session:
         self.profiling = True
         with observe_everywhere(self._profiler):
             for seconds in (_PROFILE_PROBE, min(self._settings.duration, _PROFILE_SECONDS)):
-                brief = dataclasses.replace(self._settings, duration=seconds, warmup=0.0)
+                brief = dataclasses.replace(
+                    self._settings, duration=seconds, warmup=0.0, requests=None
+                )
                 await self._generate(load, brief)
                 if not self._profiler.requests:
                     break
@@ -165,18 +175,10 @@ class Session:
         }
 
 
-def check_target(target: Target, name: str) -> None:
-    """Refuse a target that cannot be called, or gives nothing to await. No coroutine is run."""
-    try:
-        pending = target()
-    except TypeError as error:
-        raise TypeError(f"cannot call {name} with the given inputs: {error}") from error
-    except Exception:
-        return  # a failing request, as the run will count
-    if inspect.iscoroutine(pending):
-        pending.close()
-    elif not inspect.isawaitable(pending):
-        raise TypeError(f"{name} is not async: it returned {type(pending).__name__}")
+def _is_sustained(run: Run) -> bool:
+    """Tell whether a search may go higher. Less load would not mend a miss of throughput."""
+    limits = [budget["met"] for budget in run["budgets"] if budget["name"] != THROUGHPUT]
+    return run["requests"]["completed"] > 0 and run["kept_up"] and all(limits)
 
 
 def _level(run: Run) -> float:
@@ -194,6 +196,7 @@ def _describe(settings: Settings) -> dict[str, Any]:
         "arrivals": settings.arrivals,
         "seed": settings.seed,
         "duration": settings.duration,
+        "requests": None if settings.requests is None else int(settings.requests),
         "warmup": settings.warmup,
         "timeout": settings.timeout,
         "find_peak": settings.find_peak,

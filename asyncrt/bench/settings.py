@@ -7,16 +7,20 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import NamedTuple
 
-from asyncrt.bench.units import DECIMAL, parse_duration
+from asyncrt.bench.units import DECIMAL, parse_duration, parse_rate
 
 ARRIVALS = ("poisson", "uniform")
-ERRORS = "errors"
+ERRORS, THROUGHPUT = "errors", "throughput"
+LATENCY = "latency"
 DURATION, WARMUP, TIMEOUT = 10.0, 1.0, 5.0  # the defaults, in seconds
 # These two bound the harness's memory, whatever the target does.
 MAX_IN_FLIGHT = 50_000
 MAX_REQUESTS = 50_000_000
 
-_PERCENTILE = re.compile(r"p(\d{1,2}(?:\.\d+)?)")
+_TIME_BUDGET = re.compile(
+    r"(?:(?P<series>first_item|between_items)\.)?"
+    r"(?:p(?P<percent>\d{1,2}(?:\.\d+)?)|(?P<mean>mean)|max)"
+)
 
 
 class Load(NamedTuple):
@@ -28,8 +32,9 @@ class Load(NamedTuple):
 
 class Budget(NamedTuple):
     name: str
-    percentile: float | None  # None for the share of requests that did not complete
+    percentile: float | None  # None for a mean, for errors and for throughput
     limit: float
+    series: str = LATENCY  # which times a percentile or a mean is of
 
 
 def parse_budgets(texts: Iterable[str]) -> tuple[Budget, ...]:
@@ -42,16 +47,21 @@ def parse_budgets(texts: Iterable[str]) -> tuple[Budget, ...]:
 
 
 def _parse_budget(text: str) -> Budget:
-    name, _, limit = (part.strip() for part in text.lower().partition("="))
-    match = _PERCENTILE.fullmatch(name)
+    name, _, limit = (part.strip() for part in text.partition("="))
+    name = name.lower()
     try:
         if name == ERRORS:
             return Budget(name, None, _parse_share(limit))
-        if name != "max" and (match is None or float(match[1]) == 0):
-            raise ValueError("write one like p99=5ms, max=1s or errors=0.1%")
-        seconds = parse_duration(limit)
-        _check_positive("its time", seconds)
-        return Budget(name, float(match[1]) if match else 100.0, seconds)
+        if name == THROUGHPUT:
+            _check_positive("its rate", rate := parse_rate(limit))
+            return Budget(name, None, rate)
+        match = _TIME_BUDGET.fullmatch(name)
+        if match is None or float(match["percent"] or 1) == 0:
+            examples = "p99=5ms, max=1s, first_item.p95=200ms, errors=0.1% or throughput=500/s"
+            raise ValueError(f"write one like {examples}")
+        _check_positive("its time", seconds := parse_duration(limit))
+        percentile = None if match["mean"] else float(match["percent"] or 100)
+        return Budget(name, percentile, seconds, match["series"] or LATENCY)
     except ValueError as error:
         raise ValueError(f"bad budget {text!r}: {error}") from None
 
@@ -74,6 +84,7 @@ class Settings:
     budgets: tuple[Budget, ...] = ()
     find_peak: bool = False
     profile: bool = True
+    requests: int | None = None  # measured in each run, in place of a duration
 
     def __post_init__(self) -> None:
         _check_positive("the duration", self.duration)
@@ -82,6 +93,10 @@ class Settings:
             _check_positive("the warm-up", self.warmup)
         if self.arrivals not in ARRIVALS:
             raise ValueError(f"arrivals must be {' or '.join(ARRIVALS)}, not {self.arrivals!r}")
+        if self.requests is not None:
+            _check_count("the number of requests", self.requests, MAX_REQUESTS)
+            if self.find_peak:
+                raise ValueError("finding the peak takes a duration, not a number of requests")
         self._check_loads()
         if self.find_peak and not self.budgets:
             raise ValueError("finding the peak needs a budget, such as p99=5ms")
@@ -96,19 +111,29 @@ class Settings:
             if rate > self.highest_rate:
                 raise ValueError(f"a rate of {rate:g} plans over {MAX_REQUESTS:,} requests a run")
         for clients in self.concurrencies:
-            if not isinstance(clients, Integral) or not 1 <= clients <= MAX_IN_FLIGHT:
-                limits = f"a whole number from 1 to {MAX_IN_FLIGHT:,}"
-                raise ValueError(f"the concurrency must be {limits}, not {clients!r}")
+            _check_count("the concurrency", clients, MAX_IN_FLIGHT)
+
+    def duration_of(self, load: Load) -> float:
+        """Return how long a run is measured, or infinity if only its requests can tell."""
+        if self.requests is None:
+            return self.duration
+        return math.inf if load.rate is None else self.requests / load.rate
 
     @property
     def highest_rate(self) -> float:
-        return MAX_REQUESTS / (self.warmup + self.duration)
+        seconds = self.warmup + (self.duration if self.requests is None else 0.0)
+        return MAX_REQUESTS / seconds if seconds else math.inf
 
     @property
     def loads(self) -> list[Load]:
         if self.rates:
             return [Load(rate=float(rate)) for rate in self.rates]
         return [Load(concurrency=int(clients)) for clients in self.concurrencies or (1,)]
+
+
+def _check_count(what: str, value: object, most: int) -> None:
+    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        raise ValueError(f"{what} must be a whole number from 1 to {most:,}, not {value!r}")
 
 
 def _check_positive(what: str, value: object) -> None:

@@ -4,24 +4,30 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
+from asyncrt.bench.cautions import FAILING
 from asyncrt.bench.document import (
-    PERCENTILES,
+    STATISTICS,
     Document,
+    Failure,
     KernelRow,
+    Percentiles,
     Profile,
     Run,
     Verdict,
+    count_errors,
     meets_budgets,
     runs_of,
 )
-from asyncrt.bench.settings import ERRORS
+from asyncrt.bench.settings import ERRORS, THROUGHPUT
 from asyncrt.bench.units import duration, number
 from asyncrt.values.text import printable
+
+_FAILURE_ROWS = 10
 
 
 class Row(NamedTuple):
     cells: list[str]
-    tone: str = ""  # "good", "bad" or "strong"
+    tone: str = ""  # "good", "doubtful", "bad" or "strong"
 
 
 class Table(NamedTuple):
@@ -54,11 +60,22 @@ def heading(document: Document) -> str:
 
 
 def warnings(document: Document) -> Iterator[str]:
-    """Yield each run's warnings. A search overloads its target by design, so only the peak's."""
+    """Yield each run's warnings, with the alarms first."""
+    yield from alarms(document)
+    yield from (message for code, message in _warnings(document) if code != FAILING)
+
+
+def alarms(document: Document) -> list[str]:
+    """Return what must be read before any figure."""
+    return [message for code, message in _warnings(document) if code == FAILING]
+
+
+def _warnings(document: Document) -> Iterator[tuple[str, str]]:
+    # A search overloads its target by design, so only the peak's warnings matter.
     runs = [document] if document["settings"]["find_peak"] else runs_of(document)
     for run in runs:
         place = f"at {load_of(run)}: " if len(runs) > 1 else ""
-        yield from (place + warning["message"] for warning in run["warnings"])
+        yield from ((warning["code"], place + warning["message"]) for warning in run["warnings"])
 
 
 def tables(document: Document, kernels: int) -> Iterator[Table]:
@@ -74,50 +91,75 @@ def tables(document: Document, kernels: int) -> Iterator[Table]:
 
 
 def _sweep(document: Document) -> Table:
-    judged = bool(document["budgets"])
-    header = ["load", "done/s", *PERCENTILES, "errors", *["budgets"] * judged]
+    judged, is_search = bool(document["budgets"]), document["settings"]["find_peak"]
+    header = ["load", "done/s", *STATISTICS, "errors", *["budgets"] * judged]
     rows = []
     for run in document["sweep"]:
-        requests = run["requests"]
-        errors = requests["failed"] + requests["shed"] + requests["timed_out"]
-        latency = map(duration, run["latency"].values())
-        cells = [load_of(run), number(run["throughput"]), *latency, f"{errors:,}"]
-        rows.append(_with_verdict(cells, meets_budgets(run)) if judged else Row(cells))
-    if not document["settings"]["find_peak"]:
+        errors = f"{count_errors(run)[0]:,}"
+        cells = [load_of(run), number(run["throughput"]), *_times(run["latency"]), errors]
+        if is_search and meets_budgets(run) and not run["kept_up"]:
+            rows.append(Row([*cells, "BEHIND"], "bad"))
+        else:
+            rows.append(_with_verdict(cells, meets_budgets(run)) if judged else Row(cells))
+    if not is_search:
         return Table("Sweep", header, rows)
-    peak = "none; no rate met the budgets"
+    peak = "none; at no rate did the target keep up and meet the budgets"
     if document["peak"] is not None:
         peak = f"{number(document['peak'])} requests/s"
     return Table("Search for the peak", header, rows, notes=(f"peak: {peak}",))
 
 
+def _times(times: Percentiles) -> list[str]:
+    return [duration(times.get(name)) for name in STATISTICS]
+
+
 def _latency(run: Run) -> Table:
-    series = {
-        "latency": run["latency"],
-        "uncorrected": run["uncorrected"],
-        "generator lateness": run["lateness"],
-        "loop lag": run["loop_lag"],
-    }
-    rows = [
-        Row([name, *map(duration, times.values())], "strong" if name == "latency" else "")
-        for name, times in series.items()
-    ]
+    rows = [Row(["latency", *_times(run["latency"])], "strong")]
+    if stream := run["stream"]:
+        rows.append(Row(["first item", *_times(stream["first_item"])], "strong"))
+        rows.append(Row(["between items", *_times(stream["between_items"])], "strong"))
+    if run["failed_latency"]["max"] is not None:
+        rows.append(Row(["failed or shed", *_times(run["failed_latency"])], "bad"))
+    rows.append(Row(["uncorrected", *_times(run["uncorrected"])]))
+    rows.append(Row(["generator lateness", *_times(run["lateness"])]))
+    rows.append(Row(["loop lag", *_times(run["loop_lag"])]))
+    return Table(f"Latency at {load_of(run)}", ["", *STATISTICS], rows, notes=tuple(_counts(run)))
+
+
+def _counts(run: Run) -> Iterator[str]:
+    yield f"throughput: {number(run['throughput'])} requests/s"
+    if stream := run["stream"]:
+        yield f"items: {stream['items']:,}"
+    if statuses := run["statuses"]:
+        yield f"status codes: {', '.join(f'{n:,} x {status}' for status, n in statuses.items())}"
     counts = [f"{count:,} {name.replace('_', ' ')}" for name, count in run["requests"].items()]
+    yield f"requests: {', '.join(counts)}"
+    yield from map(_failure, run["failures"][:_FAILURE_ROWS])
+    if rest := run["failures"][_FAILURE_ROWS:]:
+        yield f"  and {len(rest):,} more kinds of failure, which the JSON lists"
     pauses = run["gc"]
     lengths = f", {duration(pauses['total'])} in all, the longest {duration(pauses['max'])}"
-    notes = (
-        f"throughput: {number(run['throughput'])} requests/s",
-        f"requests: {', '.join(counts)}",
-        *(printable(f"  {f['count']:,} x {f['type']}: {f['message']}") for f in run["failures"]),
-        f"GC pauses: {pauses['count']:,}{lengths if pauses['count'] else ''}",
-    )
-    return Table(f"Latency at {load_of(run)}", ["", *PERCENTILES], rows, notes=notes)
+    yield f"GC pauses: {pauses['count']:,}{lengths if pauses['count'] else ''}"
+
+
+def _failure(failure: Failure) -> str:
+    facts = ["and others like it"] if failure["pattern"] else []
+    if (median := failure["latency"]["p50"]) is not None:
+        facts.append(f"p50 {duration(median)}")
+    said = f"  {failure['count']:,} x {failure['type']}: {failure['message']}"
+    return printable(f"{said} ({'; '.join(facts)})" if facts else said)
 
 
 def _budget(verdict: Verdict) -> Row:
-    show = _share if verdict["name"] == ERRORS else duration
+    show = {ERRORS: _share, THROUGHPUT: _rate}.get(verdict["name"], duration)
     cells = [verdict["name"], show(verdict["limit"]), show(verdict["measured"])]
+    if verdict["met"] and verdict["too_few_samples"]:
+        return Row([*cells, "met, on too few samples"], "doubtful")
     return _with_verdict(cells, verdict["met"])
+
+
+def _rate(rate: float | None) -> str:
+    return "-" if rate is None else f"{number(rate)}/s"
 
 
 def _share(share: float | None) -> str:

@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 
 from asyncrt.bench.document import Document
-from asyncrt.bench.tables import Table, heading, tables
+from asyncrt.bench.tables import Table, alarms, heading, tables
 from asyncrt.values.text import printable
 
 KERNEL_ROWS = 15
-_STYLES = {"": "", "good": "green", "bad": "red", "strong": "bold"}
+_LABEL_WIDTH = 12  # A longer label may be folded.
+_STYLES = {"": "", "good": "green", "doubtful": "yellow", "bad": "red", "strong": "bold"}
 
 
 def title_of(document: Document) -> str:
-    return f"{printable(document['target'])}: {heading(document)}"
+    title = f"{printable(document['target'])}: {heading(document)}"
+    return "\n".join([title, *alarms(document)])
 
 
 def report_text(document: Document) -> str:
@@ -40,6 +42,7 @@ def print_ruled(title: str, content: Iterable[Table]) -> None:
     import rich.table
 
     console = rich.console.Console(markup=False, emoji=False, highlight=False)
+    terminal_width = console.width
     console.print(title, style="bold")
     for table in content:
         grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
@@ -50,6 +53,11 @@ def print_ruled(title: str, content: Iterable[Table]) -> None:
         for row in table.rows:
             grid.add_row(*row.cells, style=_STYLES[row.tone])
         console.print(f"\n{table.title}", style="bold cyan")
+        # On a narrow terminal a row wraps, since rich would otherwise cut digits off its figures.
+        columns = zip(table.header, *(row.cells for row in table.rows), strict=True)
+        widths = [max(map(len, column)) + 2 for column in columns]
+        console.width = max(terminal_width, min(widths[0], _LABEL_WIDTH) + sum(widths[1:]))
         console.print(grid)
+        console.width = terminal_width
         for note in table.notes:
             console.print(note)

@@ -77,8 +77,7 @@ class _Progress:
         load = describe_load(*recording.load)
         if self._live:
             now = perf_counter()
-            planned = max(recording.closes - generator.began, _POLL)
-            filled = min(_BAR_WIDTH, round(_BAR_WIDTH * (now - generator.began) / planned))
+            filled = min(_BAR_WIDTH, round(_BAR_WIDTH * generator.progress()))
             bar = "━" * filled + "·" * (_BAR_WIDTH - filled)
             ended = f"{len(recording.outcomes):,} requests"
             # Unwrapped, to keep to one line. The cursor returns, so that a log line overwrites it.

@@ -21,6 +21,39 @@ async def record(first, second=None):
     await asyncio.sleep(0.001)
 
 
+async def empties(items):
+    received.append(items.pop())
+
+
+async def counts(limit=3):
+    for number in range(limit):
+        yield number
+
+
+@contextlib.asynccontextmanager
+async def managed():
+    received.append("up")
+    yield record
+    received.append("down")
+
+
+@contextlib.asynccontextmanager
+async def cannot_set_up():
+    raise OSError("no database")
+    yield
+
+
+@contextlib.asynccontextmanager
+async def cannot_tear_down():
+    yield quick
+    raise OSError("still open")
+
+
+@contextlib.asynccontextmanager
+async def yields_nothing():
+    yield
+
+
 async def fails():
     raise ValueError("no\x1b[2J")
 

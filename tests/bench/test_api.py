@@ -13,7 +13,9 @@ from asyncrt.bench.profile import Profiler, advise
 from asyncrt.observe.events import KernelEvent, RequestEvent
 from asyncrt.observe.observation import EVERYWHERE
 from tests.bench import targets
+from tests.bench.simulation import warning_codes
 from tests.conftest import SHARED, needs_shared
+from tests.serve import models
 
 BRIEF = {"duration": 0.05, "warmup": 0}
 TENSOR = "!tfrt_fallback.tf_tensor"
@@ -41,7 +43,7 @@ def test_a_result_serves_a_test_and_leaves_nothing_running(run, tmp_path):
     assert 0 < result.latency["p50"] <= result.latency["max"]
     assert result.data["profile"] is None
     assert "10 completed" in str(result)
-    assert "too few samples" in result.warnings[0]
+    assert "too few samples" in "".join(result.warnings)
     result.save(tmp_path / "r.JSON")
     assert json.loads((tmp_path / "r.JSON").read_text()) == result.data
     with pytest.raises(ValueError, match="must end in"):
@@ -78,6 +80,51 @@ async def test_kernels_are_profiled_on_any_runtime_and_only_after_the_measuremen
     assert (kernel["name"], kernel["placement"], kernel["cost"]) == ("double", "inline", 1)
     assert kernel["calls"] == observed.count(True)
     assert not EVERYWHERE
+
+
+async def test_plain_data_is_copied_for_each_request_and_other_objects_are_shared():
+    lock, seen = asyncio.Lock(), []
+
+    async def target(shared, data, *, array):
+        seen.append((shared, data["rows"][0].pop(), array.sum()))
+        array += 1
+
+    inputs = {"args": [lock, {"rows": ([1, 2],)}], "kwargs": {"array": np.zeros(2)}}
+    await asyncrt.benchmark(target, **inputs, concurrency=2, requests=4, warmup=0, profile=False)
+    assert seen == [(lock, 2, 0)] * 4
+
+
+@pytest.mark.parametrize("made", [False, True])
+async def test_a_context_manager_or_its_maker_is_a_target(made):
+    targets.received.clear()
+    target = targets.managed() if made else targets.managed
+    await asyncrt.benchmark(target, inputs=[1, 2], requests=3, warmup=0, profile=False)
+    assert targets.received == ["up", (1, None), (2, None), (1, None), "down"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"inputs": [[1, 2], [3]]}, r"inputs\[1\] does not fit: missing .*'b'"),
+        ({"inputs": [{"a": 1, "b": 2, "c": 3}]}, "unexpected keyword argument 'c'"),
+        ({"inputs": []}, "is empty"),
+        ({"inputs": "rows.jsonl"}, "must list"),
+        ({"body": b""}, "only to a URL"),
+    ],
+)
+async def test_inputs_that_do_not_suit_the_target_are_refused(options, message):
+    async def target(a, b):
+        raise AssertionError
+
+    with pytest.raises((TypeError, ValueError), match=message):
+        await asyncrt.benchmark(target, **options)
+
+
+async def test_a_model_is_compiled_before_its_warm_up_however_few_requests_that_holds(tmp_path):
+    async with asyncrt.Runtime(compile="auto") as runtime:
+        model = runtime.load(models.affine(tmp_path / "model", 1.0))["serving_default"]
+        result = await asyncrt.benchmark(model, warmup=1e-6, requests=200, profile=False)
+    assert "compiling" not in warning_codes(result.data)
 
 
 async def test_admission_control_shows_as_shed():

@@ -10,8 +10,9 @@ import asyncrt
 from asyncrt.bench.document import passed
 from asyncrt.bench.samples import quantiles
 from asyncrt.bench.settings import Settings, parse_budgets
-from asyncrt.bench.units import duration
-from tests.bench.simulation import server, simulate, sleeper
+from asyncrt.bench.text import report_text
+from asyncrt.bench.units import duration, parse_duration, parse_rate
+from tests.bench.simulation import server, simulate, sleeper, warning_codes
 
 
 def test_percentiles_are_samples_by_nearest_rank():
@@ -31,6 +32,22 @@ def test_percentiles_are_samples_by_nearest_rank():
 )
 def test_times_are_shown_to_three_digits(seconds, text):
     assert duration(seconds) == text
+
+
+def test_times_and_rates_are_read_as_other_tools_spell_them():
+    times = {"1m": 60, "1m30s": 90, "1h 2M": 3720, "2 seconds": 2, "1e-3s": 0.001, "1s500ms": 1.5}
+    assert {text: parse_duration(text) for text in times} == times
+    rates = {"50/s": 50, "50/1s": 50, "600/m": 10, "5/100ms": 50, "2k": 2000, "1.5K req/sec": 1500}
+    assert {text: parse_rate(text) for text in [*rates, "7rps"]} == rates | {"7rps": 7}
+
+
+@pytest.mark.parametrize(
+    "text", ["1m30", "1.2.3s", "5 parsecs", "s", "5/0s", "5/", "1" * 5000 + "!"]
+)
+def test_other_text_is_no_time_and_no_rate(text):
+    for parse in (parse_duration, parse_rate):
+        with pytest.raises(ValueError, match="is not a"):
+            parse(text)
 
 
 def test_budgets_are_read_as_people_type_them():
@@ -66,6 +83,8 @@ def test_a_bad_budget_is_refused(text):
         ({"duration": math.inf}, "the duration"),
         ({"warmup": -1}, "the warm-up"),
         ({"arrivals": "bursty"}, "poisson or uniform"),
+        ({"requests": 0}, "the number of requests"),
+        ({"requests": 5, "find_peak": True}, "takes a duration"),
         ({"find_peak": True}, "needs a budget"),
     ],
 )
@@ -108,6 +127,31 @@ def test_the_peak_of_a_server_is_its_capacity(start):
     assert 95 <= result["peak"] <= 100
     assert result["rate"] == result["peak"]
     assert passed(result)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_generous_budget_does_not_lift_the_peak_above_capacity(seed):
+    settings = {"budget": ["p99=3s"], "find_peak": True, "duration": 5, "seed": seed}
+    result = simulate(server(0.01), rates=(80,), **settings)
+    assert 88 <= result["peak"] <= 104
+    assert "BEHIND" in report_text(result)
+
+
+@pytest.mark.parametrize(("least", "met"), [("90/s", True), ("6600/m", False)])
+def test_a_budget_on_throughput_is_a_floor_for_a_run_and_for_a_peak(least, met):
+    budget = [f"throughput={least}"]
+    assert passed(simulate(server(0.01), concurrencies=(2,), budget=budget)) is met
+    search = simulate(server(0.01), rates=(20,), arrivals="uniform", budget=budget, find_peak=True)
+    assert 95 <= search["peak"] <= 102
+    assert passed(search) is met
+
+
+@pytest.mark.parametrize(("rate", "doubtful"), [(100, True), (500, False)])
+def test_a_budget_met_on_too_few_samples_says_so(rate, doubtful):
+    result = simulate(sleeper(0.005), rates=(rate,), budget=["p99=6ms", "mean=6ms"])
+    assert [each["too_few_samples"] for each in result["budgets"]] == [doubtful, False, False]
+    assert ("budget" in warning_codes(result)) == doubtful
+    assert ("met, on too few samples" in report_text(result)) == doubtful
 
 
 def test_no_peak_is_found_where_no_rate_meets_the_budget():

@@ -1,6 +1,8 @@
 """Comparing results: sensitive to real changes, and not fooled by correlated noise."""
 
+import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from asyncrt.bench.comparison import (
     differences,
     estimate,
     read_result,
+    regressions,
 )
 from asyncrt.bench.document import SECTIONS
 from asyncrt.bench.exports import to_json
@@ -61,6 +64,37 @@ def test_a_slower_target_is_worse_and_a_faster_one_better():
     fast, slow = (simulate(sleeper(time), concurrencies=(2,)) for time in (0.005, 0.006))
     assert [verdicts(fast, slow)[name] for name in ("p50", "done/s")] == ["worse", "worse"]
     assert [verdicts(slow, fast)[name] for name in ("p50", "done/s")] == ["better", "better"]
+
+
+def test_more_errors_are_a_regression_although_the_rest_are_as_fast():
+    turns = itertools.count()
+
+    async def flaky():
+        if next(turns) % 50 == 0:
+            raise OSError
+        await sleeper(0.005)()
+
+    before, after = (simulate(target, rates=(500,)) for target in (sleeper(0.005), flaky))
+    assert regressions(before, after) == ["errors at 500/s"]
+    assert regressions(after, before) == []
+
+
+def test_peaks_are_judged_by_their_rates_alone():
+    def peak(seconds, budget):
+        return simulate(server(seconds), rates=(50,), budget=[budget], find_peak=True, duration=10)
+
+    low, high = peak(0.01, "p50=11ms"), peak(0.01, "p50=1s")
+    assert verdicts(low, high)["p50"] == "worse"
+    assert regressions(low, high) == []
+    assert [name.split()[0] for name in regressions(high, low)] == ["done/s"]
+    assert regressions(low, peak(0.02, "p50=11ms")) == ["the peak"]
+
+
+def test_a_result_of_the_first_release_compares_on_the_figures_that_it_has():
+    stored = read_result(str(Path(__file__).with_name("result.json")))
+    now = simulate(sleeper(0.005), rates=(100,), arrivals="uniform")
+    assert list(verdicts(stored, now)) == ["p50", "p90", "p99", "p99.9", "done/s", "errors"]
+    assert (verdicts(stored, now)["p50"], verdicts(now, stored)["p50"]) == ("worse", "better")
 
 
 def test_sweeps_are_compared_at_the_loads_they_share():

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import itertools
+import random
 import statistics
 
 import pytest
@@ -12,6 +13,7 @@ import asyncrt
 from asyncrt.bench import generator
 from asyncrt.bench.clock import Clock
 from asyncrt.bench.document import passed
+from asyncrt.compiler.interface import Job
 from tests.bench.simulation import (
     SimulatedClock,
     new_session,
@@ -26,7 +28,7 @@ from tests.bench.simulation import (
 @pytest.mark.parametrize("load", [{"rates": (500,)}, {"concurrencies": (1,)}])
 def test_a_target_that_sleeps_5_ms_reads_5_ms(load):
     result = simulate(sleeper(0.005), **load)
-    assert list(result["latency"].values()) == approx([0.005] * 5, rel=1e-3)
+    assert list(result["latency"].values()) == approx([0.005] * 7, rel=1e-3)
     assert warning_codes(result) == {"samples"}
 
 
@@ -87,11 +89,54 @@ def test_the_duration_and_the_figures_exclude_the_warm_up():
     assert result["latency"]["max"] == approx(0.001)
 
 
+@pytest.mark.parametrize("warmup", [0, 0.5])
+@pytest.mark.parametrize(
+    "load", [{"rates": (30,)}, {"concurrencies": (4,)}, {"concurrencies": (200,)}]
+)
+def test_a_number_of_requests_takes_the_place_of_the_duration(load, warmup):
+    sent = itertools.count()
+
+    async def target():
+        next(sent)
+        await asyncio.sleep(0.1)
+
+    result = simulate(target, requests=120, warmup=warmup, **load)
+    assert result["requests"] == {"completed": 120, "failed": 0, "shed": 0, "timed_out": 0}
+    assert warmup or next(sent) == 120
+    if load == {"concurrencies": (4,)}:
+        assert result["throughput"] == approx(40, rel=0.04)
+
+
+def test_a_number_of_requests_is_reached_although_each_hangs():
+    result = simulate(asyncio.Event().wait, concurrencies=(2,), requests=5, timeout=1)
+    assert result["requests"]["timed_out"] == 5
+
+
+def test_requests_whose_times_vary_widely_still_keep_up():
+    chance = random.Random(0)
+    result = simulate(lambda: asyncio.sleep(chance.uniform(0, 2)), rates=(100,))
+    assert (result["kept_up"], result["throughput"]) == (True, approx(100))
+
+
+@pytest.mark.parametrize(("ends", "warned"), [(0.3, False), (1.2, True)])
+def test_compiling_after_the_warm_up_gets_a_warning(ends, warned):
+    clock = SimulatedClock()
+
+    async def target():
+        if clock.time < ends:
+            Job(iter([])).advance()
+
+    result = simulate(target, clock, rates=(100,))
+    assert ("compiling" in warning_codes(result)) == warned
+
+
 def test_poisson_arrivals_are_seeded_and_exponential():
     def starts(seed):
-        return list(itertools.islice(generator.schedule(200, "poisson", seed), 5000))
+        return list(generator.schedule(200, 25, "poisson", random.Random(seed)))
 
     assert starts(1) == starts(1) != starts(2)
+    assert len(starts(1)) == len(starts(2)) == 5000
+    assert 0 <= starts(1)[0] < starts(1)[-1] < 25
     gaps = [later - earlier for earlier, later in itertools.pairwise(starts(1))]
     assert statistics.mean(gaps) == approx(1 / 200, rel=0.05)
     assert statistics.stdev(gaps) == approx(1 / 200, rel=0.05)
@@ -109,7 +154,8 @@ def test_each_outcome_is_counted_and_none_stops_the_run():
 
     result = simulate(target, rates=(60,), arrivals="uniform", warmup=0, timeout=1)
     assert result["requests"] == {"completed": 20, "failed": 60, "shed": 20, "timed_out": 20}
-    assert result["failures"][0] == {"type": "KeyError", "message": "'k'", "count": 20}
+    first = result["failures"][0]
+    assert (first["type"], first["message"], first["count"]) == ("KeyError", "'k'", 20)
     assert result["latency"]["p50"] == approx(0.001)
     assert result["latency"]["p90"] == approx(1, abs=0.02)
 
@@ -164,6 +210,8 @@ def test_an_overloaded_target_shows_its_capacity_and_a_growing_queue():
     assert result["throughput"] == approx(500, rel=0.01)
     [message] = [w["message"] for w in result["warnings"] if w["code"] == "unstable"]
     assert "growing" in message
+    assert "behind" in warning_codes(result)
+    assert [part["throughput"] for part in result["traffic"]] == approx([500] * 10, rel=0.02)
 
 
 def test_a_generator_that_cannot_keep_up_says_so():

@@ -1,6 +1,8 @@
 """The stored format, the HTML page and the HdrHistogram log."""
 
 import asyncio
+import csv
+import io
 import itertools
 import json
 from html.parser import HTMLParser
@@ -11,8 +13,8 @@ from pytest import approx
 
 import asyncrt
 from asyncrt.bench.comparison import read_result
-from asyncrt.bench.exports import to_hdr, to_html, to_json
-from asyncrt.bench.recording import COMPLETED, Recording
+from asyncrt.bench.exports import to_csv, to_hdr, to_html, to_json
+from asyncrt.bench.recording import COMPLETED, FAILED, Recording
 from asyncrt.bench.settings import Load
 from asyncrt.bench.tables import tables
 from asyncrt.bench.text import print_ruled, report_text, title_of
@@ -58,7 +60,7 @@ async def test_a_new_result_has_the_fields_of_the_stored_one():
     result = json.loads(to_json((await asyncrt.benchmark(target, **options)).data))
     stored = read_result(str(STORED))
     assert result["format"] == stored["format"] == 1
-    assert layout(result) == layout(stored)
+    assert layout(result) >= layout(json.loads(STORED.read_text()))
 
 
 def test_the_page_holds_its_charts_and_needs_no_network():
@@ -92,11 +94,42 @@ def test_runs_with_no_spread_or_no_samples_still_render(seconds):
     assert "Latency at" in Page(result).text
 
 
-def test_a_run_with_only_failures_renders_without_charts():
+def test_a_run_with_only_failures_charts_only_its_errors():
     async def target():
         raise asyncio.InvalidStateError
 
-    assert "svg" not in Page(simulate(target, rates=(10,))).tags
+    page = Page(simulate(target, rates=(10,)))
+    assert page.tags.count("svg") == 1
+    assert page.text.index("the run failed") < page.text.index("Latency at")
+    assert "errors/s at 0: " in page.text
+
+
+def test_the_page_draws_budgets_and_no_chart_of_one_point():
+    page = Page(simulate(sleeper(0.005), rates=(100,), budget=["p99=20ms,throughput=90"]))
+    assert "against throughput" not in page.text
+    assert page.text.count("budget: p99 20 ms") == 2
+    assert page.text.count("budget: throughput 90/s") == 1
+    assert "svg" not in Page(simulate(sleeper(0.005), requests=1)).tags
+
+
+def test_the_csv_has_a_row_for_each_measured_request():
+    recording = Recording(Load(rate=2.0), opens=1.0, closes=2.0)
+    cause = recording.causes.number_of(ValueError('=1,"a"\n'))
+    recording.add(0.5, 0.5, 0.6, COMPLETED)
+    recording.add(1.5, 1.5, 1.75, FAILED, 500, cause)
+    recording.add(1.0, 1.25, 2.0, COMPLETED, 200)
+    first, second = csv.DictReader(io.StringIO(to_csv([recording]).decode()))
+    times = [float(first[name]) for name in ("rate", "start", "latency", "lateness")]
+    assert times == [2, 0, 1, 0.25]
+    assert (first["outcome"], first["status"], first["error"]) == ("completed", "200", "")
+    assert (second["outcome"], second["error"]) == ("failed", r'ValueError: =1,"a"\n')
+
+
+def test_a_narrow_terminal_cuts_no_figure(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    result = simulate(sleeper(0.00512), rates=(10, 20))
+    print_ruled("", tables(result, 5))
+    assert capsys.readouterr().out.count("5.12 ms") == report_text(result).count("5.12 ms")
 
 
 def test_the_hdr_log_keeps_every_sample(tmp_path):

@@ -1,5 +1,6 @@
 """`asyncrt bench`, on the real clock. Nothing here depends on how fast anything is."""
 
+import csv
 import json
 import os
 import pty
@@ -13,9 +14,11 @@ import pytest
 
 from asyncrt.cli import bench_supervisor
 from tests.bench import targets
-from tests.cli.conftest import EXAMPLES
+from tests.bench.simulation import simulate, sleeper
+from tests.cli.conftest import EXAMPLES, write
 from tests.conftest import ROOT
 
+EXACTLY = ("--warmup", "0", "--no-profile", "--requests")
 BRIEF = ("--duration", "100ms", "--warmup", "0")
 TARGETS = targets.__name__
 STORED = ROOT / "tests" / "bench" / "result.json"
@@ -60,6 +63,75 @@ def test_a_callable_gets_its_inputs(cli):
     assert targets.received[0] == ([1], "a b")
 
 
+def test_a_file_of_inputs_is_taken_in_turn(cli):
+    lines = '\ufeff1\r\n\r\n{"first": 2, "second": 3}\r\n{"other": "a\u2028b"}\r\n[4, 5]'
+    assert (
+        cli("bench", f"{TARGETS}:record", "--inputs", write(lines, "in"), *EXACTLY, 5).status == 0
+    )
+    turn = [(1, None), (2, 3), ({"other": "a\u2028b"}, None), ([4, 5], None)]
+    assert targets.received == [*turn, turn[0]]
+
+
+def test_a_program_takes_a_file_of_inputs_beside_fixed_ones(cli):
+    program = write(
+        "func.func @f(%a: i32, %b: i32) -> i32 {"
+        "  %q, %r = tfrt.div.i32 %a, %b  tfrt.return %q : i32 }"
+    )
+    inputs = ("--input", "a=6", "--inputs", write('2\n{"b": 0}\n3\n', "in"))
+    cli("bench", program, *inputs, *EXACTLY, 9, "--json", "r.json")
+    assert saved()["requests"] == {"completed": 6, "failed": 3, "shed": 0, "timed_out": 0}
+
+
+@pytest.mark.parametrize(
+    ("target", "lines", "message"),
+    [
+        ([f"{TARGETS}:record"], "1\n\n[2,\n", "in:3:4: error: not valid JSON"),
+        ([f"{TARGETS}:quick"], "\n1\n", "in:2: error: cannot call"),
+        ([f"{TARGETS}:record"], " \n", "in: error: the file is empty"),
+        ([EXAMPLES / "loop.mlir", "--function=collatz"], '1\n"x"', "in:2: error: input 'n' is i32"),
+    ],
+)
+def test_a_bad_line_of_inputs_is_pointed_at(cli, target, lines, message):
+    status, _, err = cli("bench", *target, "--inputs", write(lines, "in"))
+    assert (status, targets.received) == (2, [])
+    assert message in err
+
+
+def test_no_request_sees_what_another_did_to_its_input(cli):
+    assert cli("bench", f"{TARGETS}:empties", "--input", "[1, 2]", *EXACTLY, 5).status == 0
+    assert targets.received == [2] * 5
+
+
+def test_a_context_manager_sets_the_target_up_and_tears_it_down(cli):
+    assert cli("bench", f"{TARGETS}:managed", "--input", "7", *EXACTLY, 2).status == 0
+    assert targets.received == ["up", (7, None), (7, None), "down"]
+
+
+def test_a_failed_tear_down_keeps_the_result(cli):
+    status, out, err = cli("bench", f"{TARGETS}:cannot_tear_down", *EXACTLY, 2)
+    assert (status, out.count("2 completed")) == (1, 1)
+    assert "failed: OSError: still open" in err
+
+
+def test_a_sweep_of_streams_is_saved_request_by_request(cli):
+    out = cli(
+        "bench", f"{TARGETS}:counts", "--rate", "1k,120000/m", *EXACTLY, 4, "--csv", "r.csv"
+    ).out
+    assert "first item" in out
+    rows = list(csv.DictReader(Path("r.csv").read_text().splitlines()))
+    assert [(float(r["rate"]), r["items"]) for r in rows] == [(1000, "3")] * 4 + [(2000, "3")] * 4
+
+
+def test_a_regression_is_status_1_only_on_request(cli):
+    for name, seconds in (("fast", 0.005), ("slow", 0.007)):
+        write(json.dumps(simulate(sleeper(seconds), rates=(100,))), name)
+    assert cli("bench", "--compare", "fast", "slow").status == 0
+    assert cli("bench", "--compare", "slow", "fast", "--fail-on-regression").status == 0
+    status, _, err = cli("bench", "--compare", "fast", "slow", "--fail-on-regression")
+    assert status == 1
+    assert "clearly worse than before: mean at 100/s, p50 at 100/s" in err
+
+
 def test_json_can_take_the_place_of_the_tables(cli):
     out = cli(
         "bench", f"{TARGETS}:Service.handle", "--concurrency", "1,2", *BRIEF, "--json", "-"
@@ -95,6 +167,17 @@ def test_failures_are_reported_with_their_message_as_text(cli):
         ([":record", "--input", "1", "--compare", "old.json"], "old.json: error"),
         ([":record", "--input", "1", "--function", "f"], "applies to a program"),
         ([":record", "--input", "x.npy"], "x.npy"),
+        ([":record", "--input", "1", "--rate", "1,500"], "not thousands"),
+        ([":record", "--input", "1", "--rate", "500,1,500"], "not thousands"),
+        ([":record", "--input", "1", "--concurrency", "1,024"], "not thousands"),
+        ([":record", "--input", "1", "--requests", "2.5"], "not a whole number"),
+        ([":record", "--input", "1", "--requests", "5", "--duration", "1"], "not both"),
+        ([":record", "--input", "1", "--json", "r", "--csv", "./r"], "would both write"),
+        ([":record", "--input", "1", "--fail-on-regression"], "needs --compare"),
+        ([":record", "--input", "1", "--body", "x"], "applies to a URL"),
+        ([":cannot_set_up"], "setting up tests.bench.targets:cannot_set_up failed: OSError: no"),
+        ([":yields_nothing"], "must yield an async callable"),
+        (["localhost:8501/v1"], "a URL starts with http://"),
         ([":record"], "missing 1 required"),
         ([":absent"], "cannot find"),
         ([":not_callable"], "is not callable"),
@@ -166,6 +249,16 @@ def test_sigterm_reports_what_was_measured(spawn):
     assert "stopped: terminated" in process.communicate(timeout=60)[0]
     assert process.returncode == 143
     assert saved()["requests"]["completed"] >= 1
+
+
+def test_sigterm_keeps_the_finished_runs_of_a_sweep(spawn):
+    load = ("--rate", "1000,0.01", "--arrivals", "uniform", *EXACTLY, 5)
+    process = spawn("bench", "mine:quick", *load, "--json", "r.json", "--csv", "r.csv")
+    next(line for line in process.stderr if "0.01/s" in line)
+    process.terminate()
+    assert process.wait(60) == 143
+    assert saved()["sweep"][-1]["requests"]["completed"] == 5
+    assert Path("r.csv").read_text().count("\n1000") == 5
 
 
 def test_a_closed_pipe_is_quiet_and_still_leaves_the_files(spawn):
