@@ -6,7 +6,6 @@ Only plain data is copied. Any other object, such as a client or a lock, is ther
 import contextlib
 import copy
 import functools
-import inspect
 import itertools
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from asyncrt.frontend.signatures import signature_of
 from asyncrt.runtime.function import LoadedFunction
 
 _CONTAINERS = frozenset([list, dict, set, tuple, bytearray, np.ndarray])
@@ -110,7 +110,7 @@ def _parameters(function: Callable[..., Any]) -> tuple[set[str], Callable[..., o
         names = {parameter.name for parameter in convention.parameters}
         return names, lambda *args, **kwargs: convention.bind(args, kwargs)
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except ValueError:  # It is written in C.
         return set(), lambda *args, **kwargs: None
     return set(signature.parameters), signature.bind

@@ -9,12 +9,15 @@ from asyncrt.bench.settings import MAX_IN_FLIGHT, Budget
 from asyncrt.bench.units import duration, number
 
 FAILING = "failing"  # the code of the warning that every report puts first
+GENERATOR = "generator"
 
 _UNSTABLE_RATIO = 1.25
 _NOTICEABLE = 50e-6
 # Starting a request is about a third of what the generator spends on it.
 _BUSY_GENERATOR = 0.2
 _LATE = 1e-3
+# On a loop that is too busy, a request waits one turn to start and several more for its reply.
+_LATE_SHARE = 0.1
 
 
 def cautions(
@@ -29,10 +32,10 @@ def cautions(
         "unstable": _unstable(samples),
         "compiling": _compiling(recording),
         "redirected": _redirected(run),
-        "generator": _generator_limits(recording, samples),
+        GENERATOR: _generator_limits(recording, samples),
         "dropped": _dropped(samples),
     }
-    if found["generator"] is None:
+    if found[GENERATOR] is None:
         found["late"] = _late(recording, samples)
     for code, message in found.items():
         if message is not None:
@@ -133,7 +136,10 @@ def _generator_limits(recording: Recording, samples: Samples) -> str | None:
         return None
     [lateness] = quantiles(samples.lateness, [90])
     elapsed = recording.ended[-1] - recording.planned[0]
-    if lateness < _LATE or recording.issuing < _BUSY_GENERATOR * elapsed:
+    is_busy = recording.issuing >= _BUSY_GENERATOR * elapsed
+    if recording.is_remote:
+        is_busy = lateness >= _LATE_SHARE * quantiles(samples.elapsed, [90])[0]
+    if lateness < _LATE or not is_busy:
         return None
     return (
         f"the generator is the bottleneck: it started a tenth of the requests {duration(lateness)}"

@@ -39,6 +39,7 @@ class Chart(NamedTuple):
     series: Sequence[Series]
     limits: Sequence[Limit] = ()
     shows_rates: bool = False  # on a linear scale from 0; otherwise times, on a logarithmic one
+    has_legend: bool = True
 
 
 def linear_ticks(highest: float) -> list[float]:
@@ -60,7 +61,7 @@ def _time_ticks(low: float, high: float) -> list[float]:
 
 def line_chart(chart: Chart) -> Element:
     """Draw a chart, which must have at least one point."""
-    title, axis, series, limits, shows_rates = chart
+    title, axis, series, limits, shows_rates, _ = chart
     values = [value for line in series for _, value in line.points]
     values += [limit.value for limit in limits]
     label: Callable[[float], str] = number if shows_rates else duration
@@ -97,7 +98,7 @@ def line_chart(chart: Chart) -> Element:
         for (x, y), (value, time) in zip(places, line.points, strict=True):
             tip = SubElement(_add(group, "circle", look, cx=x, cy=y, r=3.5), "title")
             tip.text = f"{line.name} at {axis.label(value)}: {label(time)}"
-        if len(series) > 1:
+        if chart.has_legend:
             _add(group, "text", "legend", x=_LEFT + 110 * index, y=16).text = f"● {line.name}"
     for index, limit in enumerate(limits):
         y = y_of(limit.value)

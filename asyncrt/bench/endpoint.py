@@ -84,6 +84,8 @@ async def connect(address: Address) -> AsyncIterator[aiohttp.ClientSession]:
 class Endpoint:
     """A `Target` that sends each of `bodies` in turn."""
 
+    is_remote = True  # None of its work is done on the generator's loop.
+
     def __init__(
         self, session: aiohttp.ClientSession, address: Address, bodies: Sequence[bytes]
     ) -> None:

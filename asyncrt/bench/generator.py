@@ -86,6 +86,7 @@ class Generator:
         opens = self.began + settings.warmup
         self.recording = Recording(load, opens, opens + settings.duration_of(load))
         self.recording.is_counted = settings.requests is not None
+        self.recording.is_remote = getattr(target, "is_remote", False)
         self._unsent = settings.requests or math.inf  # by the clients of a closed loop
         self._compiling = CompilingWatch()
 

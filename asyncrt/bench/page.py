@@ -26,10 +26,10 @@ p { margin: .3em 0; overflow-wrap: anywhere; }
 .alarm { border-color: #d1495b; background: #d1495b20; font-weight: 600; }
 .scroll { overflow-x: auto; margin-bottom: .6em; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
-th, td { padding: .25em .6em; border-bottom: 1px solid var(--rule); text-align: right; }
+th, td { padding: .25em .45em; border-bottom: 1px solid var(--rule); text-align: right; }
 th, td { white-space: nowrap; }
 .label { text-align: left; }
-.label:first-child { white-space: normal; overflow-wrap: anywhere; min-width: 9em; }
+.label:first-child { white-space: normal; overflow-wrap: anywhere; min-width: 5em; }
 .strong { font-weight: 600; } .good { color: #00875a; } .bad { color: #d1495b; }
 .doubtful { color: #b07900; }
 svg text { font-size: 12px; fill: var(--faint); }
@@ -101,7 +101,9 @@ def _charts(document: Document) -> Iterator[Chart]:
         points = [(2 - math.log10(100 - percent), time) for percent, time in document["curve"]]
         nines = range(max(1, math.ceil(round(points[-1][0], 6))) + 1)
         axis = Axis("percentile", nines, lambda count: f"{100 - 100 / 10**count:.8g}%")
-        yield Chart("Latency by percentile", axis, [Series("latency", points, 0)], limits)
+        yield Chart(
+            "Latency by percentile", axis, [Series("latency", points, 0)], limits, has_legend=False
+        )
 
     ticks, timeline = linear_ticks(document["duration"]), document["timeline"]
     axis = Axis("planned start", ticks, _time_label)
@@ -135,9 +137,12 @@ def _time_label(seconds: float) -> str:
 
 
 def _series(points: list[tuple[float, Percentiles]]) -> list[Series]:
-    return [
-        Series(
-            name, [(x, time) for x, times in points if (time := times[name]) is not None], colour
-        )
-        for colour, name in enumerate(_CHARTED)
-    ]
+    """With few samples p99 is the maximum. Its line would hide that one, so they share a name."""
+    series: list[Series] = []
+    for colour, name in enumerate(_CHARTED):
+        line = [(x, time) for x, times in points if (time := times[name]) is not None]
+        if series and series[-1].points == line:
+            series[-1] = series[-1]._replace(name=f"{series[-1].name} = {name}")
+        else:
+            series.append(Series(name, line, colour))
+    return series

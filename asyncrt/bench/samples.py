@@ -60,11 +60,11 @@ class Samples:
         self.failed_latency: Times = self.elapsed[(outcomes == FAILED) | (outcomes == SHED)]
         self._read_streams(recording, count, order, planned)
 
-        self.growth = _growth(self.latency) if recording.load.rate is not None else None
-        self.kept_up = self.growth is None or self.growth <= _GROWTH * max(self.duration, 1.0)
+        keeps_up = None if recording.load.rate is None else _keeps_up(self.latency, self.duration)
+        self.kept_up = keeps_up is not False
         completed = ended[outcomes == COMPLETED]
         span = self.duration
-        if completed.size and (self.growth is None or not self.kept_up):
+        if completed.size and not keeps_up:
             # An overloaded target goes on answering after the last request was planned.
             span = max(span, float(np.ptp(completed)))
         self.throughput = completed.size / span if span else 0.0
@@ -106,15 +106,19 @@ def _copy(values: "array[Any]", count: int) -> NDArray[Any]:
     return np.frombuffer(values[:count], values.typecode)
 
 
-def _growth(latency: Times) -> float | None:
-    """Return the least that latency grew by from the first tenth of a run to the last.
+def _keeps_up(latency: Times, duration: float) -> bool | None:
+    """Tell whether no queue grew through the run, or None if there are too few samples to see.
 
-    Medians are not moved by one stall, nor by requests whose own times vary widely.
+    Medians are not moved by one stall, nor by requests whose own times vary widely. A burst of
+    arrivals near the end does move them, but then some requests before it still found no queue.
     """
     size = max(latency.size // 10, _END_SAMPLES)
     if latency.size < 2 * size:
         return None
-    return median_with_bounds(latency[-size:])[0] - median_with_bounds(latency[:size])[2]
+    allowed = _GROWTH * max(duration, 1.0)
+    growth = median_with_bounds(latency[-size:])[0] - median_with_bounds(latency[:size])[2]
+    [quickest], [lately] = (quantiles(latency[start:], [5]) for start in (0, -latency.size // 3))
+    return growth <= allowed or lately - quickest <= allowed / 4
 
 
 def median_with_bounds(times: Times) -> list[float]:

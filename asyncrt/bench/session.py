@@ -195,7 +195,7 @@ def _describe(settings: Settings) -> dict[str, Any]:
         "concurrency": [int(clients) for clients in settings.concurrencies],
         "arrivals": settings.arrivals,
         "seed": settings.seed,
-        "duration": settings.duration,
+        "duration": settings.duration if settings.requests is None else None,
         "requests": None if settings.requests is None else int(settings.requests),
         "warmup": settings.warmup,
         "timeout": settings.timeout,

@@ -1,10 +1,11 @@
 """A result as tables of text, which the terminal and the HTML page each lay out in their way."""
 
+import math
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
-from asyncrt.bench.cautions import FAILING
+from asyncrt.bench.cautions import FAILING, GENERATOR
 from asyncrt.bench.document import (
     STATISTICS,
     Document,
@@ -76,6 +77,12 @@ def _warnings(document: Document) -> Iterator[tuple[str, str]]:
     for run in runs:
         place = f"at {load_of(run)}: " if len(runs) > 1 else ""
         yield from ((warning["code"], place + warning["message"]) for warning in run["warnings"])
+    above = [
+        run for run in document["sweep"] if (run["rate"] or 0) > (document["peak"] or math.inf)
+    ]
+    if above and any(warning["code"] == GENERATOR for warning in above[0]["warnings"]):
+        limit = f"at {load_of(above[0])} the generator was the bottleneck"
+        yield GENERATOR, f"{limit}, so the target's own peak may be higher"
 
 
 def tables(document: Document, kernels: int) -> Iterator[Table]:

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import functools
 import os
 import re
 import sys
@@ -25,7 +24,7 @@ from asyncrt.cli.input_values import (
     untyped,
 )
 from asyncrt.cli.inputs import Inputs, Matcher
-from asyncrt.cli.programs import import_user_module, read_program
+from asyncrt.cli.programs import import_callable, names_callable, read_program
 from asyncrt.cli.runtimes import open_runtime
 from asyncrt.cli.signatures import parameters
 from asyncrt.cli.stopping import Watchdog
@@ -33,9 +32,8 @@ from asyncrt.frontend.function import Function
 from asyncrt.frontend.runtime import Runtime
 from asyncrt.values.errors import ProgramError
 
-_CALLABLE = re.compile(r"(.+):([^\W\d][\w.]*)")
-_ADDRESS = re.compile(r"\w+://.*|(localhost|[\d.]+|[\w.-]+(?=:))(:\d+)?(/.*)?")
-_LOADING_OPTIONS = ("tags", "fallback", "feed", "fetch")
+_ADDRESS = re.compile(r"\w+://.*|(localhost|\d+(\.\d+){3}|[\w.-]+:\d+)(/.*)?")
+_PROGRAM_OPTIONS = ("tags", "fallback", "feed", "fetch", "kernels", "device")
 _URL_OPTIONS = ("method", "header", "body", "connections", "cacert")
 
 
@@ -49,15 +47,10 @@ def open_target(
     """Give the target, bound to its inputs."""
     if is_url(args.program):
         return _open_url(args, settings)
-    is_file = os.path.exists(args.program)
-    if not is_file and _ADDRESS.fullmatch(args.program):
+    if not os.path.exists(args.program) and _ADDRESS.fullmatch(args.program):
         raise UsageError(f"{args.program} is no file, and a URL starts with http:// or https://")
     _refuse_options(args, _URL_OPTIONS, "a URL")
-    if not is_file and (match := _CALLABLE.fullmatch(args.program)):
-        return _open_callable(args, match[1], match[2], settings)
-    if args.program.endswith(".py"):
-        raise UsageError(f"name the callable too, as in {args.program}:handler")
-    return _open_program(args, settings)
+    return (_open_callable if names_callable(args) else _open_program)(args, settings)
 
 
 def _refuse_options(args: argparse.Namespace, options: tuple[str, ...], suited: str) -> None:
@@ -100,10 +93,7 @@ async def _open_program(args: argparse.Namespace, settings: Settings) -> AsyncIt
 
 
 @contextlib.asynccontextmanager
-async def _open_callable(
-    args: argparse.Namespace, module: str, path: str, settings: Settings
-) -> AsyncIterator[Opened]:
-    _refuse_options(args, ("function", *_LOADING_OPTIONS), "a program")
+async def _open_callable(args: argparse.Namespace, settings: Settings) -> AsyncIterator[Opened]:
     name, fixed, by_line = args.program, _read_arguments(args.input), _read_items(args.inputs)
     items = list(by_line.values()) or None
 
@@ -121,7 +111,7 @@ async def _open_callable(
 
     async with contextlib.AsyncExitStack() as stack:
         runtime = await stack.enter_async_context(open_runtime(args)) if args.device else None
-        function = _import_callable(args, module, path, runtime)
+        function = _load_callable(args, runtime)
         with checking():
             manager = manager_of(function, name, fixed, items)
         if manager is not None:
@@ -154,15 +144,8 @@ async def _reporting(
         raise TearDownError(f"tearing down {name} failed: {describe_exception(error)}") from error
 
 
-def _import_callable(
-    args: argparse.Namespace, module: str, path: str, runtime: Runtime | None
-) -> Any:
-    for kernels in args.kernels:
-        import_user_module(kernels)
-    try:
-        found: Any = functools.reduce(getattr, path.split("."), import_user_module(module))
-    except AttributeError as error:
-        raise UsageError(f"cannot find {args.program}: {error}") from error
+def _load_callable(args: argparse.Namespace, runtime: Runtime | None) -> Any:
+    found = import_callable(args)
     if runtime is None:
         return found
     if not isinstance(found, Function):
@@ -190,7 +173,7 @@ async def _open_url(args: argparse.Namespace, settings: Settings) -> AsyncIterat
 
     if args.input:
         raise UsageError("a URL takes --body or --inputs, not --input")
-    _refuse_options(args, (*_LOADING_OPTIONS, "kernels", "device"), "a program")
+    _refuse_options(args, _PROGRAM_OPTIONS, "a program")
     bodies = _read_bodies(args)
     _allow_more_connections()
     async with contextlib.AsyncExitStack() as stack:

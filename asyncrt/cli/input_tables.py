@@ -57,9 +57,11 @@ def read_table(data: bytes, file: str) -> Table:
     header, rows = rows[first - 1].cells if first else [], rows[first:]
     if separator == "," and len(header) == 1:
         _refuse_decimal_commas(rows, file)
-    width = max(len(row.cells) for row in rows)
-    used = sorted({index for row in rows for index, cell in enumerate(row.cells) if cell})
-    header += [""] * (width - len(header))
+    filled = {index for row in rows for index, cell in enumerate(row.cells) if cell}
+    if sum(map(bool, header)) > 1:  # Under a heading, an empty column is missing its numbers.
+        filled.update(index for index, name in enumerate(header) if name)
+    used = sorted(filled)
+    header += [""] * (used[-1] + 1 - len(header))
     if len(used) > 1 and _numbers_the_rows(header, rows):
         del used[0]
     mark = _decimal_mark(rows, "," if separator == ";" else ".", file)
@@ -113,7 +115,7 @@ def _refuse_decimal_commas(rows: list[_Row], file: str) -> None:
 def _numbers_the_rows(header: list[str], rows: list[_Row]) -> bool:
     """Recognise the unnamed first column in which pandas and R write each row's number."""
     labels = [row.cells[0] for row in rows]
-    return not header[0] and all(header[1:]) and all(map(str.isdecimal, labels))
+    return not header[0] and any(header) and all(header[1:]) and all(map(str.isdecimal, labels))
 
 
 def _decimal_mark(rows: list[_Row], usual: str, file: str) -> str:

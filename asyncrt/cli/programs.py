@@ -115,7 +115,7 @@ def import_callable(args: argparse.Namespace) -> Any:
         found = functools.reduce(getattr, path.split("."), import_user_module(module))
     except AttributeError as error:
         raise UsageError(f"cannot find {args.program}: {error}") from error
-    if not callable(found):
+    if not callable(found) and not hasattr(found, "__aenter__"):  # `bench` enters a manager.
         raise UsageError(f"{args.program} is not callable")
     return found
 

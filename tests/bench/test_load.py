@@ -13,6 +13,7 @@ import asyncrt
 from asyncrt.bench import generator
 from asyncrt.bench.clock import Clock
 from asyncrt.bench.document import passed
+from asyncrt.bench.tables import warnings
 from asyncrt.compiler.interface import Job
 from tests.bench.simulation import (
     SimulatedClock,
@@ -110,6 +111,11 @@ def test_a_number_of_requests_takes_the_place_of_the_duration(load, warmup):
 def test_a_number_of_requests_is_reached_although_each_hangs():
     result = simulate(asyncio.Event().wait, concurrencies=(2,), requests=5, timeout=1)
     assert result["requests"]["timed_out"] == 5
+
+
+def test_a_burst_of_arrivals_is_not_taken_for_falling_behind():
+    runs = [simulate(server(0.01), rates=(70,), duration=1.5, seed=seed) for seed in range(10)]
+    assert all(run["kept_up"] for run in runs)
 
 
 def test_requests_whose_times_vary_widely_still_keep_up():
@@ -225,6 +231,17 @@ def test_a_generator_that_cannot_keep_up_says_so():
 
     result = simulate(empty, SlowClock(), rates=(10_000,), duration=0.2, warmup=0)
     assert "generator" in warning_codes(result)
+
+
+def test_a_search_says_when_the_client_of_a_remote_target_is_its_limit():
+    clock = SimulatedClock()
+
+    async def target():
+        clock.block(0.002)
+
+    target.is_remote = True
+    result = simulate(target, clock, rates=(200,), find_peak=True, budget=["p50=1s"])
+    assert "the target's own peak may be higher" in list(warnings(result))[-1]
 
 
 def test_enough_steady_samples_give_no_warning():

@@ -47,6 +47,7 @@ def test_any_encoding_will_do(encoding, header, echo):
         ("#DIV/0!\n1\n", "t.csv:1: error: column 1 holds '#DIV/0!'"),
         ("5%\n1\n", "t.csv:1: error: column 1 holds '5%'"),
         ("1,2\n3\n", "t.csv:2: error: column 2 is empty"),
+        ("a,b,c\n1,2,\n", "t.csv:2: error: column 3 is empty"),
         ("1,,2\n3,4,5\n", "t.csv:1: error: column 2 is empty"),
         ("1.234;2\n", "'1.234' may hold a decimal mark or a thousands separator"),
         ('"1,234",2\n', "'1,234' may hold a decimal mark or a thousands separator"),
