@@ -90,7 +90,7 @@ class Engine:
             "requests": {**total.requests, "in_flight": sum(state.in_flight for state in states)},
             "queues": {
                 "admission": sum(len(state.queued) for state in states),
-                "inline": sum(len(state.scheduler.queue) for state in states),
+                "inline": sum(len(state.scheduler.queues.get(state, ())) for state in states),
                 "threads": pools.compute.queued + pools.blocking.queued if pools else 0,
                 "batches": sum(state.batchers.waiting for state in states),
             },

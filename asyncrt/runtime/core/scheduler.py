@@ -3,7 +3,8 @@
 Inline work gets a slice of about a millisecond in each turn of the loop. The first work of a turn
 starts the slice and queues `_turn`, whose running shows that the loop has gone round. Work that
 finds the slice spent joins a queue, and `_turn` runs that queue in order, in a new slice. A request
-that is still not done goes to the back.
+that is still not done goes to the back. Each runtime has a queue of its own, and the queues take
+turns, so that a backlog in one runtime does not hold up another.
 
 Queueing `_turn` costs about as much as a small request does, and a busy loop turns every few
 microseconds. So for a short while after each `_turn`, work simply counts against the slice that it
@@ -38,6 +39,10 @@ class Runnable(Protocol):
     scheduled: bool  # it is running, or in the queue
     context: Context
 
+    @property
+    def host(self) -> object:
+        """Its runtime's state on this loop."""
+
     def advance(self) -> bool:
         """Run until the slice is spent. Return whether work is left."""
 
@@ -52,7 +57,7 @@ class Scheduler:
         self.deadline = -math.inf  # of the current slice
         self.running: object = None  # whose inline work is running; more must queue, not nest
         self.stopped = False  # that work's request has been stopped since it began
-        self.queue: deque[Runnable] = deque()
+        self.queues: dict[object, deque[Runnable]] = {}  # by host, next first; none is empty
         self.invoke = make_invoker()
         self.lags: deque[float] = deque(maxlen=_LAG_SAMPLES)  # how long recent turns took
         self._turn_number = 0  # of the `_turn` that is wanted next; any other does nothing
@@ -66,7 +71,7 @@ class Scheduler:
 
     def may_run(self) -> bool:
         """Whether inline work may start now. Starts this turn's slice if none has."""
-        if self.running is not None or self.queue:
+        if self.running is not None or self.queues:
             return False
         now = self.now()
         if now < self._unwatched_until:
@@ -113,13 +118,15 @@ class Scheduler:
 
     def enqueue(self, runnable: Runnable) -> None:
         """Run the ready work of `runnable` in a later turn."""
-        self.queue.append(runnable)
+        if runnable.host not in self.queues:
+            self.queues[runnable.host] = deque()
+        self.queues[runnable.host].append(runnable)
         runnable.scheduled = True
         # Even if one is queued already: a Ctrl-C can make the loop lose a callback.
         self._queue_turn()
 
     def has_backlog(self) -> bool:
-        return bool(self.queue or self._inbox)
+        return bool(self.queues or self._inbox)
 
     def end_slice(self) -> None:
         """Run nothing more until the callbacks that are queued on the loop now have run."""
@@ -175,15 +182,23 @@ class Scheduler:
         self._resting = max(0, self._resting - 1)
         self._unwatched_until = now + _UNWATCHED
         self.deadline = now + _SLICE
-        if not self.queue and not self._jobs:
+        if not self.queues and not self._jobs:
             return
         self._queue_turn()
         if self._jobs and not self._resting:
             self._compile_piece()
-        while self.queue:
-            self.run(self.queue.popleft())
+        while self.queues:
+            self.run(self._take_next())
             if self.now() > self.deadline:
                 break
+
+    def _take_next(self) -> Runnable:
+        host = next(iter(self.queues))
+        queue = self.queues.pop(host)
+        runnable = queue.popleft()
+        if queue:
+            self.queues[host] = queue
+        return runnable
 
     def _compile_piece(self) -> None:
         self._resting = _TURNS_PER_PIECE

@@ -16,12 +16,13 @@ from asyncrt.values.errors import Cancelled
 class LoopLaunch(Launch):
     """Calls a `def` on the loop, where it takes its turn among the requests' inline work."""
 
-    __slots__ = ("_operands", "scheduled")
+    __slots__ = ("_operands", "host", "scheduled")
 
     def __init__(self, owner: Owner, step: Step, operands: list[Any]) -> None:
         super().__init__(owner, step)
         self._operands = operands
         self.context = self.context.copy()
+        self.host = self.request.host
         self.scheduled = False
         self.request.scheduler.enqueue(self)
 
