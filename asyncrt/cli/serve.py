@@ -54,6 +54,7 @@ _TUNING_FLAGS = (
 _FIXED_SWITCHES = ("enable_grpc_healthcheck_service", "use_alts_credentials")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _CLOSING_SECONDS = 3.0
+_COLLECTIONS_PER_FULL_ONE = 200  # Python's default is 10.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -152,6 +153,8 @@ def main(args: argparse.Namespace) -> int:
 
     # What is loaded by now lasts as long as the process. Collections need not go through it.
     gc.freeze()
+    # A full collection stops every request, and each large load would otherwise set one off.
+    gc.set_threshold(*gc.get_threshold()[:2], _COLLECTIONS_PER_FULL_ONE)
     work: Coroutine[Any, Any, None]
     with contextlib.nullcontext() if is_worker else reserved(listening):
         if is_worker:

@@ -26,7 +26,7 @@ def batched_plan(engine: Engine, plan: Plan, rules: RowRules) -> Plan:
     if not can_batch(function):
         raise TypeError(f"{plan.name} cannot be batched: it must take and give only tensors")
     values = [i for i, type_ in enumerate(plan.argument_types) if type_ != ir.CHAIN_TYPE]
-    batcher = RowBatcher(plan, len(values), rules, splits=_can_repeat(plan))
+    batcher = RowBatcher(plan, len(values), rules, splits=can_repeat(plan))
 
     def submit(control: Control, *operands: Any) -> Suspension:
         results = yield from batcher.submit(control, [as_array(operands[i]) for i in values])
@@ -44,8 +44,8 @@ def batched_plan(engine: Engine, plan: Plan, rules: RowRules) -> Plan:
     return engine.linker(ir.Program((outer,)), None, lambda name: kernel).link(outer)
 
 
-def _can_repeat(plan: Plan) -> bool:
-    """Whether running it again on rows of a batch that failed would do nothing twice."""
+def can_repeat(plan: Plan) -> bool:
+    """Whether an extra call, as on the rows of a batch that failed, would leave no trace."""
     bindings = (step.binding for each in callees_first([plan]) for step in each.steps)
     computes = (binding for binding in bindings if isinstance(binding, Compute))
     return not any(each.state == "writes" or (each.effect and not each.state) for each in computes)

@@ -81,18 +81,39 @@ class Metrics:
 
     def __init__(self) -> None:
         self._tables: Snapshot = defaultdict(dict)
+        self._rows_of_successes: dict[Labels, tuple[list[float], ...]] = {}
 
     def count(self, metric: Metric, labels: Labels, amount: int = 1) -> None:
-        self._tables[metric.name].setdefault(labels, [0])[0] += amount
+        self._row(metric, labels)[0] += amount
 
     def observe(self, metric: Metric, labels: Labels, value: float) -> None:
-        table = self._tables[metric.name]
-        row = table.get(labels) or table.setdefault(labels, [0] * (len(metric.bounds) + 2))
+        row = self._row(metric, labels)
         row[bisect_left(metric.bounds, value)] += 1
         row[-1] += value
 
+    def count_inference(self, labels: Labels, seconds: float, model_seconds: float) -> None:
+        """Count one that succeeded. Nearly every request is one, so its rows are kept at hand."""
+        rows = self._rows_of_successes.get(labels)
+        if rows is None:
+            rows = self._rows_of_successes[labels] = (
+                self._row(REQUESTS, (*labels, "OK")),
+                self._row(REQUEST_TIME, labels),
+                self._row(MODEL_TIME, labels),
+            )
+        requests, times, model_times = rows
+        requests[0] += 1
+        times[bisect_left(_SECONDS, seconds)] += 1
+        times[-1] += seconds
+        model_times[bisect_left(_SECONDS, model_seconds)] += 1
+        model_times[-1] += model_seconds
+
+    def _row(self, metric: Metric, labels: Labels) -> list[float]:
+        size = len(metric.bounds) + 2 if metric.kind == "histogram" else 1
+        return self._tables[metric.name].setdefault(labels, [0] * size)
+
     def forget(self, model: str, version: str) -> None:
         """Move a version's figures under the empty version, so that the model's totals hold."""
+        self._rows_of_successes.clear()
         for metric in METRICS:
             table = self._tables[metric.name]
             for labels in [labels for labels in table if labels[:2] == (model, version)]:

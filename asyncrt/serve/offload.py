@@ -14,6 +14,7 @@ import os
 import pickle
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, BinaryIO, TypeVar
 
@@ -24,29 +25,44 @@ _T = TypeVar("_T")
 
 # Work is weighed in bytes of JSON. This many take the loop about 2 ms to turn into tensors.
 INLINE_WEIGHT = 256 << 10
+LIGHT_WEIGHT = 64 << 10  # Less than this need not wait for a turn.
 _MOST_PROCESSES = 4
-_MOST_WAITING = 128
+_MOST_WAITING = 512  # of one model
 _KEEP_BELOW = 32 << 20  # After heavier work a process ends, so that its memory is given back.
+
+
+class _Lane:
+    """One model's share. Its further jobs wait here, and so not in front of another model's."""
+
+    def __init__(self, processes: int) -> None:
+        self.on_loop = asyncio.Lock()
+        self.in_processes = asyncio.Semaphore(processes)
+        self.jobs = 0
 
 
 class Offloader:
     def __init__(self) -> None:
+        processes = max(2, min(os.cpu_count() or 1, _MOST_PROCESSES))
         self._idle: list[_Process] = []
-        self._turns = asyncio.Semaphore(max(2, min(os.cpu_count() or 1, _MOST_PROCESSES)))
-        self._calls = 0
+        self._turns = asyncio.Semaphore(processes)
+        self._lanes: dict[str, _Lane] = defaultdict(lambda: _Lane(processes))
 
-    async def run(self, weight: int, function: Callable[..., _T], *args: object) -> _T:
+    async def run(self, model: str, weight: int, function: Callable[..., _T], *args: object) -> _T:
         """Return `function(*args)`, from another process if `weight` is large."""
+        lane = self._lanes[model]
         if weight < INLINE_WEIGHT:
-            return function(*args)
-        if self._calls >= _MOST_WAITING:
+            # Hundreds of these can arrive in one turn of the loop. One of them runs in each.
+            async with lane.on_loop:
+                await asyncio.sleep(0)
+                return function(*args)
+        if lane.jobs >= _MOST_WAITING:
             raise StatusError(Code.UNAVAILABLE, "too many large requests are waiting")
-        self._calls += 1
+        lane.jobs += 1
         try:
-            async with self._turns:
+            async with lane.in_processes, self._turns:
                 outcome: _T | StatusError = await self._exchange(weight, function, args)
         finally:
-            self._calls -= 1
+            lane.jobs -= 1
         if isinstance(outcome, StatusError):
             raise outcome
         return outcome
@@ -76,7 +92,7 @@ class Offloader:
 
 async def in_new_process(function: Callable[..., _T], *args: object) -> _T:
     """Return `function(*args)` from a process that does nothing else, and then ends."""
-    return await Offloader().run(_KEEP_BELOW, function, *args)
+    return await Offloader().run("", _KEEP_BELOW, function, *args)
 
 
 class _Process:

@@ -15,6 +15,12 @@ def pytest_runtest_setup(item):
         pytest.skip("needs the serve extra")
 
 
+@pytest.fixture(autouse=True)
+def no_machine_code(monkeypatch):
+    """Compiling it would take longer than the rest of a test. Those that need it ask for it."""
+    monkeypatch.setenv("ASYNCRT_NATIVE", "never")
+
+
 @pytest.fixture
 def serve(tmp_path):
     """Starts `asyncrt serve` with the given arguments, and ends it after the test."""
@@ -38,6 +44,7 @@ def zoo(tmp_path_factory):
         f"--monitoring_config_file={monitoring}",
         "--allow_version_labels_for_unavailable_models",
         "--rest_api_enable_cors_support",
+        env={"ASYNCRT_NATIVE": "always"},
     ) as server:
         yield server
         assert "Traceback" not in server.log()

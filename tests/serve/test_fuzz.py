@@ -184,6 +184,29 @@ def test_the_quick_reading_of_numbers_agrees_with_the_careful_one(name):
         assert outcome(value, booleans=may_hold_booleans(text)) == outcome(value), text
 
 
+def test_a_template_reads_a_message_as_the_parser_does_or_not_at_all():
+    from asyncrt.serve.apis import templates
+    from asyncrt.serve.models import requests
+
+    def plain(request):
+        inputs = {n: (d, a.dtype, a.shape, a.tobytes()) for n, (d, a) in request.inputs.items()}
+        return request.spec, inputs, request.output_filter
+
+    rng, matches = random.Random(0), 0
+    # The last two hold bytes that are elsewhere in the message too.
+    for b in (np.int64([7]), np.uint8(list(b"model")), np.float32([[1, 2]])):
+        inputs = tensors(a=np.float32([[1, 2]]), b=b)
+        message = API_SCHEMA.new("PredictRequest", model_spec=spec("model"), inputs=inputs)
+        data = message.SerializeToString()
+        templates.remember(data, requests.decode_predict(data))
+        for _ in range(TRIALS):
+            mutant = with_odd_bytes(data, rng)
+            if (matched := templates.match(mutant)) is not None:
+                assert plain(matched) == plain(requests.decode_predict(mutant))
+                matches += mutant != data
+    assert matches > 20
+
+
 def test_deep_nesting_is_refused_unparsed_but_brackets_in_strings_are_not_nesting(monkeypatch):
     from asyncrt.serve.apis import json_text
 

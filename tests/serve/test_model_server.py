@@ -24,6 +24,17 @@ func.func @add(%a: i32, %b: i32) -> i32 {
   tfrt.return %sum : i32
 }
 """
+COUNTING = """
+func.func @count(%n: i32) -> i32 {
+  %zero = tfrt.constant.i32 0
+  %total = tfrt.repeat.i32 %n, %zero : i32 {
+    %one = tfrt.constant.i32 1
+    %next = tfrt.add.i32 %zero, %one
+    tfrt.return %next : i32
+  }
+  tfrt.return %total : i32
+}
+"""
 
 
 def client_of(app):
@@ -156,6 +167,27 @@ async def test_undeclared_shapes_give_the_ops_own_answer_on_every_tier(tmp_path,
             assert await ask("", {"a": [[[1]]], "n": 1}) == {"twice": [[[2]]], "next": 2}
 
 
+async def test_machine_code_takes_undeclared_shapes_as_numpy_does(tmp_path, monkeypatch):
+    pytest.importorskip("llvmlite")
+    graph = models.Graph()
+    x = graph.input(dims=(-1, 2))
+    scaled = graph.op("Mul", x, graph.constant([2, 3]), T=models.FLOAT)
+    y = graph.op("Relu", graph.op("Neg", scaled, T=models.FLOAT), T=models.FLOAT)
+    graph.signature("serving_default", {"x": x}, {"y": y})
+    path = graph.save(tmp_path / "m")
+    monkeypatch.setenv("ASYNCRT_COMPILE", "auto")
+    monkeypatch.setenv("ASYNCRT_NATIVE", "always")
+    async with asyncrt.ModelServer(path) as server, client_of(server) as client:
+        for shape in [(1, 2), (1, 3), (2,), (), (1, 1), (3, 1, 2), (0,), (1, 0), (1, 2)]:
+            given = -np.ones(shape)
+            reply = await client.post("/v1/models/m:predict", json={"inputs": given.tolist()})
+            if shape[-1:] in [(3,), (0,)]:
+                assert reply.status_code == 400
+            else:
+                assert reply.json() == {"outputs": np.multiply(-given, [2, 3]).tolist()}
+        assert server._service.manager.model("m").latest._runtime.stats()["native"]["regions"] > 1
+
+
 @pytest.mark.parametrize(
     ("settings", "total"),
     [({}, 11), ({"num_request_iterations_for_warmup": 3}, 33), ({"enable_model_warmup": False}, 0)],
@@ -240,6 +272,57 @@ async def test_another_process_reads_a_large_version_once_there_are_requests(tmp
         broken.rename(tmp_path / "3")
         await until(lambda: has_settled(3))
         assert "cut short" in (await newest())["status"]["error_message"]
+
+
+async def test_a_backlog_of_work_on_the_loop_does_not_hold_up_another_model(tmp_path):
+    (tmp_path / "count.mlir").write_text(COUNTING)
+    paths = dict.fromkeys(["busy", "other"], tmp_path / "count.mlir")
+    async with asyncrt.ModelServer(paths) as server:
+        backlog = [asyncio.create_task(server["busy"]["count"](2**31 - 1)) for _ in range(64)]
+        await asyncio.sleep(0)
+        call, turns = asyncio.create_task(server["other"]["count"](1)), 0
+        while not call.done():
+            await asyncio.sleep(0)
+            turns += 1
+        for task in backlog:
+            task.cancel()
+    assert int(call.result()["result0"]) == 1 and turns < 32
+
+
+async def test_a_backlog_of_large_bodies_does_not_hold_up_another_model():
+    from asyncrt.serve.offload import INLINE_WEIGHT, Offloader
+
+    offloader, order = Offloader(), []
+
+    async def convert(model, weight):
+        order.append(await offloader.run(model, weight, str, model))
+
+    # Real processes would answer in an order that depends on the machine.
+    offloader._exchange = lambda weight, function, args: asyncio.sleep(0, function(*args))
+    for weight in (INLINE_WEIGHT - 1, INLINE_WEIGHT):
+        order.clear()
+        await asyncio.gather(*(convert(model, weight) for model in ["busy"] * 50 + ["other"]))
+        assert order.index("other") < 10
+
+
+@pytest.mark.parametrize(("writes", "regions"), [(False, 1), (True, 0)])
+async def test_a_stateless_model_is_compiled_before_it_serves(
+    tmp_path, monkeypatch, writes, regions
+):
+    pytest.importorskip("llvmlite")
+    monkeypatch.setenv("ASYNCRT_NATIVE", "auto")
+    monkeypatch.setenv("ASYNCRT_COMPILE", "auto")
+    graph = models.Graph()
+    x = y = graph.input(dims=(-1, 2))
+    for _ in range(4):
+        y = graph.op("Tanh", y, T=models.FLOAT)
+    if writes:
+        count = graph.op("AssignAdd", graph.variable(0.0), graph.constant(1.0), T=models.FLOAT)
+        y = graph.op("Mul", y, count, T=models.FLOAT)
+    graph.signature("serving_default", {"x": x}, {"y": y})
+    async with asyncrt.ModelServer(graph.save(tmp_path / "m")) as server:
+        runtime = server._service.manager.model("m").latest._runtime
+        assert runtime.stats()["native"]["regions"] == regions
 
 
 async def test_an_old_version_is_freed_and_in_the_end_forgotten(tmp_path, monkeypatch):

@@ -100,6 +100,8 @@ def test_a_full_queue_refuses_at_once_and_other_models_still_answer(tight, door)
         waiting = grpc_future(tight, 0)
         eventually(lambda: tight.metrics()['asyncrt_requests_queued{model="held",version="1"}'])
         assert tight.error(HELD, {"inputs": 0})[0] == 503
+        assert tight.error(HELD, b"refused before it is read")[0] == 503
+        assert tight.json("/v2/models/held/ready")["ready"]
         assert grpc_future(tight, 0).code().name == "UNAVAILABLE"
         assert tight.predict("half", inputs=2) == 3
     assert running.code().name == waiting.code().name == "OK"

@@ -15,12 +15,22 @@ from asyncrt.serve.status import invalid
 _NUMPY = orjson.OPT_SERIALIZE_NUMPY
 _NUMBER_WEIGHT = 4  # Writing a number takes as long as reading this many bytes of JSON.
 _STRING_WEIGHT = 32
+_LIST_WEIGHT = 48
+_SHORT = 48 << 10  # bytes of JSON that are not worth weighing
 
 _DEEPEST = 1024  # orjson's limit
 _START = 1 << 14  # bytes
 _ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
 
 Convert = Callable[[Tensor], Any]
+
+
+def reading_weight(text: bytes | bytearray, end: int | None = None) -> int:
+    """Estimate the work of reading JSON. A list takes as long as many bytes of numbers do."""
+    size = len(text) if end is None else end
+    return (
+        size + _LIST_WEIGHT * text.count(b"[", 0, size) if _SHORT < size < INLINE_WEIGHT else size
+    )
 
 
 def read_object(data: bytes | bytearray) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from asyncrt.formats.json_tensors import Tensor, read_tensor
 from asyncrt.serve.apis import json_text, oip
 from asyncrt.serve.apis.call import Call
 from asyncrt.serve.apis.oip_messages import OIP_SCHEMA
-from asyncrt.serve.apis.tf_grpc import BINARY_BYTES_PER_WEIGHT, INLINE_BYTES, heavy_weight
+from asyncrt.serve.apis.tf_grpc import BINARY_BYTES_PER_WEIGHT, INLINE_BYTES, decode_elsewhere
 from asyncrt.serve.models.requests import check_tensor_count, reading_cost
 from asyncrt.serve.models.signature import Typed
 from asyncrt.serve.status import StatusError, invalid
@@ -59,8 +59,8 @@ async def model_metadata(call: Call, data: bytes) -> bytes:
 
 
 async def model_infer(call: Call, data: bytes) -> bytes:
-    name, version, inference = _decode_small(data, INLINE_BYTES) or await call.offload(
-        heavy_weight(data), decode, data
+    name, version, inference = _decode_small(data, INLINE_BYTES) or await decode_elsewhere(
+        call, data, decode, name_depth=1
     )
     servable = oip.use(call, name, version)
     outputs = await oip.infer(call, servable, inference)

@@ -92,7 +92,8 @@ async def _infer(name: str, version: str, call: Call, request: Request) -> Respo
     length = _json_length(request, body)
     raw = len(body) - length
     has_strings = raw and body.find(b"BYTES", 0, length) >= 0
-    weight = length + (raw if has_strings else raw // _RAW_BYTES_PER_WEIGHT)
+    weight = json_text.reading_weight(body, length)
+    weight += raw if has_strings else raw // _RAW_BYTES_PER_WEIGHT
     inference, form = await call.offload(weight, decode, body, length)
     outputs = await oip.infer(call, servable, inference)
     reply = {"model_name": servable.model, "model_version": str(servable.number)}

@@ -101,7 +101,7 @@ async def _predict(spec: ModelSpec, call: Call, request: Request) -> Response:
     servable = call.use(spec.name, spec.version, spec.label)
     body = await inflated_body(request)
     name, by_rows, inputs = await call.offload(
-        len(body), decode_predict, body, servable.input_dtypes
+        json_text.reading_weight(body), decode_predict, body, servable.input_dtypes
     )
     signature = methods.predict_signature(servable, name)
     outputs = await call.timed(signature.run(inputs))

@@ -1,8 +1,11 @@
 """Makes a version ready to serve, and frees it afterwards, without holding up the loop."""
 
 import asyncio
+import ctypes
 import dataclasses
 import functools
+import gc
+import platform
 from pathlib import Path
 
 from asyncrt.serve import metrics
@@ -56,6 +59,23 @@ class Loader:
             count = functools.partial(_count_batch, self.metrics, (model, str(number)))
             rules = dataclasses.replace(rules, on_batch=count)
         return Servable(model, number, path, contents, self.settings, rules)
+
+
+async def free(last_reference: list[Servable]) -> None:
+    """Drop a closed version, and give its memory back. That takes too long for the loop."""
+    remains = last_reference[0].remains()
+    await in_background(last_reference.clear)
+    # A collection holds up every request, so it is only for a version that reference cycles keep
+    # alive. An idle server might never collect those by itself.
+    if remains:
+        gc.collect()
+    await in_background(_trim_heap)
+
+
+def _trim_heap() -> None:
+    """glibc keeps freed memory in a heap for each thread, and the next load may use another."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _count_batch(

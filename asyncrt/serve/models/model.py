@@ -15,7 +15,6 @@ A version that has failed stays wanted, and so is not tried again until it has g
 import asyncio
 import contextlib
 import enum
-import gc
 from collections.abc import Coroutine
 from contextvars import Context
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from typing import Any
 
 from asyncrt.serve import metrics
 from asyncrt.serve.models.config import ModelConfig
-from asyncrt.serve.models.loader import Loader
+from asyncrt.serve.models.loader import Loader, free
 from asyncrt.serve.models.servable import Servable
 from asyncrt.serve.models.storage import find_versions
 from asyncrt.serve.status import Code, StatusError, invalid, log, status_of
@@ -241,14 +240,12 @@ class Model:
     async def _unload(self, version: Version) -> None:
         assert version.servable is not None
         await version.servable.close()
-        remains = version.servable.remains()
-        version.servable = None
-        # A collection holds up every request, so it is only for a version that reference cycles
-        # keep alive. An idle server might never collect those by itself.
-        if remains:
-            gc.collect()
-        version.state = State.END
-        log.info("%s version %d is unloaded", self.name, version.number)
+        last_reference, version.servable = [version.servable], None
+        try:
+            await free(last_reference)
+        finally:
+            version.state = State.END
+            log.info("%s version %d is unloaded", self.name, version.number)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         # An empty context, since the work outlives the request that may have caused it.

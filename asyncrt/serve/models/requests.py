@@ -40,6 +40,7 @@ class Predict(NamedTuple):
     spec: ModelSpec
     inputs: dict[str, Typed]
     output_filter: list[str]
+    is_raw: bool = False  # whether each input's values were all in its `tensor_content`
 
 
 class Task(NamedTuple):
@@ -79,7 +80,7 @@ def decode_small_predict(data: bytes, room: float) -> Predict | None:
     if len(data) > room:
         return None
     request = API_SCHEMA.parse("PredictRequest", data)
-    protos, inputs, total = request.inputs, {}, 0
+    protos, inputs, total, is_raw = request.inputs, {}, 0, True
     check_tensor_count(len(protos))
     for name in protos:
         proto = protos[name]
@@ -99,11 +100,11 @@ def decode_small_predict(data: bytes, room: float) -> Predict | None:
             if dtype.size and count and content:
                 array = numbers_from_bytes(content, dtype, count).reshape(shape)
             else:
-                array = tensor_from_message(proto)
+                array, is_raw = tensor_from_message(proto), False
         except ProgramError as error:
             raise invalid(f"input {name!r}: {error.message}") from None
         inputs[name] = Typed(dtype, array)
-    return Predict(read_spec(request.model_spec), inputs, request.output_filter[:])
+    return Predict(read_spec(request.model_spec), inputs, request.output_filter[:], is_raw)
 
 
 def _layout(dtype_number: int, described: bytes) -> tuple[DType, tuple[int, ...], int, int]:

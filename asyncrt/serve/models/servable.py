@@ -13,8 +13,9 @@ from asyncrt.compiler.analysis import callees_first
 from asyncrt.formats.tensorflow.messages import blaming
 from asyncrt.frontend.runtime import Runtime
 from asyncrt.registry.row_batching import RowRules
-from asyncrt.runtime.batched import can_batch
+from asyncrt.runtime.batched import can_batch, can_repeat
 from asyncrt.runtime.loaded import LoadedProgram
+from asyncrt.runtime.tiering import compile_mode
 from asyncrt.serve.messages import API_SCHEMA
 from asyncrt.serve.models.pruning import Ancestors, with_outputs
 from asyncrt.serve.models.reading import Contents
@@ -24,6 +25,7 @@ from asyncrt.serve.status import Code, StatusError, log
 from asyncrt.values.errors import ProgramError
 
 _SET_UP_PREFIX = "_tfrt_"
+_SAVED_MODEL = "tensorflow_savedmodel"  # the Open Inference Protocol's name for the platform
 
 
 class Servable:
@@ -51,8 +53,12 @@ class Servable:
             if rules is None
             else int(rules.max_waiting_rows) + rules.rows_per_call * (rules.max_running or 1)
         )
+        self.capacity = settings.max_in_flight + waiting + settings.max_queued  # of users
         self._runtime = Runtime(
-            max_in_flight=settings.max_in_flight + waiting, max_queued=settings.max_queued
+            max_in_flight=settings.max_in_flight + waiting,
+            max_queued=settings.max_queued,
+            # Compiling as it links keeps that work on this thread, and off the loop.
+            compile="never" if compile_mode(None) == "never" else "always",
         )
         program, stored = contents.program, contents.signature_defs
         with blaming(path):
@@ -65,7 +71,7 @@ class Servable:
                 link = functools.partial(_link, self._loaded, function, ancestors, rules)
                 self.signatures[function.name] = Signature(function, link)
             self.main = self._choose_main()
-        self.platform = "asyncrt" if stored is None else "tensorflow_savedmodel"
+        self.platform = "asyncrt" if stored is None else _SAVED_MODEL
         self.signature_defs = self._describe(stored)
         # For decoding JSON, which may happen in another process.
         self.input_dtypes = {
@@ -101,9 +107,16 @@ class Servable:
         return f"{self.model} version {self.number}"
 
     async def prepare(self) -> None:
-        """Set up the model's variables and tables, and compile its signatures."""
+        """Set up the model's variables and tables."""
         for signature in self._runnable():
             await self._loaded[signature.name].warm_up()
+
+    def is_stateless(self, name: str) -> bool:
+        """Whether a call is sure to leave no trace. A program's own kernels could do anything."""
+        return self.platform == _SAVED_MODEL and can_repeat(self._loaded[name]._plan)
+
+    def unbatched(self, name: str) -> Run:
+        return self._loaded[name]
 
     def signature(self, name: str, if_absent: Code = Code.INVALID_ARGUMENT) -> Signature:
         try:

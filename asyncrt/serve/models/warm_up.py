@@ -1,11 +1,15 @@
 """A version's warm-up file: recorded requests, which it answers once before it serves."""
 
+import asyncio
 import contextlib
 import functools
+import math
 import struct
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from time import perf_counter
+
+import numpy as np
 
 from asyncrt.compiler.regions.policy import warming_up
 from asyncrt.formats.tensorflow.messages import read_file
@@ -15,11 +19,14 @@ from asyncrt.serve.background import in_background
 from asyncrt.serve.messages import VERSION_SCHEMA
 from asyncrt.serve.models import methods, requests
 from asyncrt.serve.models.servable import Servable
+from asyncrt.serve.models.signature import made_up_element
 from asyncrt.serve.status import Code, StatusError, invalid, status_of
 
 _FILE = Path("assets.extra", "tf_serving_warmup_requests")
 _MOST_RECORDS = 1000
 _MOST_COMPILED = 16  # records that wait for machine code, which takes a while for each new shape
+_MOST_MADE_UP = 1 << 22  # elements of an input
+_MADE_UP_SECONDS = 10
 _HEADER = struct.Struct("<QI")  # a TFRecord's length, and the checksum of that
 _CHECKSUM = struct.Struct("<I")
 
@@ -27,10 +34,11 @@ _Request = Callable[[], Awaitable[object]]
 
 
 async def warm_up(servable: Servable, iterations: int, counts: metrics.Metrics) -> None:
-    """Run the version's warm-up requests, if it has any. One that fails raises `StatusError`."""
+    """Run the version's warm-up requests, and raise `StatusError` if one fails."""
     file = servable.path / _FILE
     started, code, done = perf_counter(), Code.OK, 0
     if not file.exists():
+        await _warm_up_on_one_row(servable)
         return
     try:
         for request in await in_background(_read_requests, servable, file):
@@ -47,6 +55,28 @@ async def warm_up(servable: Servable, iterations: int, counts: metrics.Metrics) 
         labels = (*servable.labels, str(servable.path), code.name)
         counts.observe(metrics.WARM_UP_TIME, labels, perf_counter() - started)
         counts.count(metrics.WARM_UP_RECORDS, labels, done)
+
+
+async def _warm_up_on_one_row(servable: Servable) -> None:
+    """Compile the main signature for a request of one row, if its declared shapes tell how.
+
+    That is the commonest request, and compiling it later would slow the first seconds of serving.
+    """
+    signature, inputs = servable.main, {}
+    if not servable.is_stateless(signature.name):
+        return
+    for name, (dtype, declared) in signature.inputs.items():
+        if dtype is None or declared is None or min(declared[1:], default=0) < 0:
+            return
+        shape = [1 if size < 0 else size for size in declared]
+        if math.prod(shape) > _MOST_MADE_UP:
+            return
+        inputs[name] = np.full(shape, made_up_element(dtype) if dtype.size else b"", dtype.numpy)
+    # The model may reject made-up inputs in any way, or never finish with them.
+    with contextlib.suppress(Exception):
+        async with asyncio.timeout(_MADE_UP_SECONDS):
+            with warming_up():
+                await servable.unbatched(signature.name)(**inputs)
 
 
 def _read_requests(servable: Servable, file: Path) -> list[_Request]:
