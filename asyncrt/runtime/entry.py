@@ -24,6 +24,11 @@ check tensors and wrap results. This is the entry of a signature from `x: float3
 The entry only recognises what needs no converting. For anything else it calls the `Convention`, so
 conversions and errors are written once. Names, sizes and dtypes are globals of the code and never
 part of its source. So no text of a program is compiled, and like signatures are compiled once.
+
+A function that is nothing but one tensor region first offers its arguments to that region's machine
+code, which checks them itself, and needs no context because it calls no Python:
+
+        if hook is get_asyncgen_hooks()[0] and state.may_call() and (outcome := region.entry(v0)):
 """
 
 from __future__ import annotations
@@ -61,9 +66,16 @@ async def entry(function, args, kwargs):
 """
 
 
+_SHORT_CUT = """\
+hook, state = engine.recent
+if hook is get_asyncgen_hooks()[0] and state.may_call() and (outcome := region.entry({operands})):
+    state.tally.requests["completed"] += 1
+{give}"""
+
+
 def generate_entry(engine: Engine, plan: Plan, convention: Convention, set_up: Sized) -> Entry:
     """Return a function's entry. `set_up` is empty once its program's set-up functions have run."""
-    writer = _Writer(convention)
+    writer = _Writer(plan, convention)
     writer.names.update(engine=engine, code=plan.code, set_up=set_up)
     take, arguments = writer.arguments()
     source = _ENTRY.format(
@@ -92,7 +104,8 @@ def _listed(names: Sequence[str]) -> str:
 
 
 class _Writer:
-    def __init__(self, convention: Convention) -> None:
+    def __init__(self, plan: Plan, convention: Convention) -> None:
+        self._plan = plan
         self._convention = convention
         self.names: dict[str, Any] = {
             "accept": convention.accept,
@@ -122,6 +135,7 @@ class _Writer:
             f"    {_listed([*values.values()])}= {by_position} else bind(args, kwargs)",
             "else:",
             *(f"    {v} = kwargs[{name}]" for v, name in zip(values.values(), names, strict=True)),
+            *self._short_cut(),
         ]
         for parameter in parameters:
             if parameter.accept is not None:
@@ -131,6 +145,20 @@ class _Writer:
                 misfits = " or ".join(self._misfits(parameter, value))
                 lines += [f"if {misfits}:", f"    {convert}"] if misfits else [convert]
         return lines, [values.get(position, "chain") for position in range(convention.arity)]
+
+    def _short_cut(self) -> list[str]:
+        plan, convention = self._plan, self._convention
+        if len(plan.steps) != 1 or (step := plan.steps[0]).region is None:
+            return []
+        returned = [plan.function.returns[index] for index in convention.kept]
+        # Machine code checks only its own operands, and any other argument must be checked too.
+        checks_all = {*step.arguments} == {each.position for each in convention.parameters}
+        if not checks_all or {*returned} != {*step.values} or len(returned) > _MAX_VALUES:
+            return []
+        self._bound("region", step.region)
+        give = self._give([f"r{r}" for r in step.values], [f"r{r}" for r in returned])
+        operands = ", ".join(f"v{register}" for register in step.arguments)
+        return _SHORT_CUT.format(operands=operands, give=_indented(give)).splitlines()
 
     def _misfits(self, parameter: Parameter, value: str) -> list[str]:
         """Return the tests for a value that may need converting, or none if any value may."""
@@ -155,12 +183,16 @@ class _Writer:
         convention = self._convention
         if not 0 < len(convention.exposers) <= _MAX_VALUES:
             return ["return convention.results(outcome)"]
-        lines = [f"{_listed([f'r{index}' for index in range(len(convention.exposers))])}= outcome"]
-        results = [
-            f"r{index}" if expose is None else f"{self._bound(f'expose{index}', expose)}(r{index})"
-            for index, expose in enumerate(convention.exposers)
-            if index in convention.kept
-        ]
+        names = [f"r{index}" for index in range(len(convention.exposers))]
+        return self._give(names, [names[index] for index in convention.kept])
+
+    def _give(self, names: list[str], kept: list[str]) -> list[str]:
+        """Return the lines that unpack `outcome` into `names`, and return those that are `kept`."""
+        convention, lines = self._convention, [f"{_listed(names)}= outcome"]
+        results = []
+        for index, name in zip(convention.kept, kept, strict=True):
+            expose = convention.exposers[index]
+            results.append(f"{self._bound(f'expose{index}', expose)}({name})" if expose else name)
         if convention.result_names is not None:
             keys = [self._bound(f"key{i}", name) for i, name in enumerate(convention.result_names)]
             items = [f"{key}: {result}" for key, result in zip(keys, results, strict=True)]

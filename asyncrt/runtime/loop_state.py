@@ -60,6 +60,12 @@ class LoopState:
     def in_flight(self) -> int:
         return sum(takes_room is not None for takes_room in list(self._running.values()))
 
+    def may_call(self) -> bool:
+        """Whether machine code may answer a call here and now, with no request."""
+        if self.room <= 0 or self.closed or self.observers or EVERYWHERE:
+            return False
+        return self.scheduler.may_run()
+
     def call(self, context: Context, code: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """Run a flat function as one plain call, with no request, if nothing stands in its way.
 
