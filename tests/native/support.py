@@ -28,7 +28,7 @@ def targets():
     host = jit.host()
     if host.lanes == 4:
         return [host, host._replace(lanes=8, registers=16)]
-    narrow = host._replace(lanes=4, registers=32, has_masks=False)
+    narrow = host._replace(lanes=4, registers=32, has_masks=False, scales_floats=False)
     if host.lanes == 8:
         return [host, narrow]
     return [

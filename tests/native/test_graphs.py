@@ -171,10 +171,12 @@ def every_kind_of_float():
 )
 def test_a_series_is_accurate_over_the_whole_range(name, exact, tolerance):
     x, writer = every_kind_of_float(), Writer(1)
-    (result,) = Compiled(program(writer.function(writer.op(name, 0))), [x]).native(x)
+    source = program(writer.function(writer.op(name, 0)))
     with np.errstate(all="ignore"):
         expected = exact(x.astype(np.float64)).astype(np.float32)
-    np.testing.assert_allclose(result, expected, tolerance, np.finfo(np.float32).tiny)
+    for target in targets()[:2]:
+        (result,) = Compiled(source, [x], target).native(x)
+        np.testing.assert_allclose(result, expected, tolerance, np.finfo(np.float32).tiny)
 
 
 @pytest.mark.parametrize("count", [1, 5, 32, 70])

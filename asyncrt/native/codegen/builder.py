@@ -185,7 +185,8 @@ class Function(NamedTuple):
 class Builder:
     """Builds one function."""
 
-    def __init__(self, result: Type | None, *parameters: Type) -> None:
+    def __init__(self, result: Type | None, *parameters: Type, scales_floats: bool = False) -> None:
+        self.scales_floats = scales_floats  # as `Target` has it
         self._result = result
         self._numbers = itertools.count()
         self._lines: list[str] = []

@@ -54,7 +54,7 @@ class _NestWriter:
     def __init__(self, nest: s.Nest, target: Target) -> None:
         self._nest = nest
         self._target = target
-        self._builder = Builder(None, *KERNEL_PARAMETERS)
+        self._builder = Builder(None, *KERNEL_PARAMETERS, scales_floats=target.scales_floats)
         self._axis, width, row_axis, rows, _ = nest.tiling
         self._along_terms = self._axis is not None and self._axis >= nest.rank
         self._extents = [

@@ -6,18 +6,19 @@ numbers as C's does. A call to C's would work on one lane at a time.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from asyncrt.native.codegen.builder import F32, I32, Operand, Value
+from asyncrt.native.codegen.builder import F32, I32, Operand, Type, Value
 
 _MANTISSA_BITS, _BIAS = 23, 127
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS  # Adding it leaves the nearest integer in the low bits.
 _LN2_HIGH = 0.693359375  # has so few bits that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _EXP_ZERO, _EXP_INFINITE = -104.0, 89.0  # exp gives 0 below the first and overflows at the second
-_ERFC_ZERO = 10.5
+_ERFC_ZERO = 10.1
 
 
 def multiply_add(x: Value, y: Operand, z: Operand) -> Value:
@@ -40,50 +41,88 @@ def _at_least(x: Value, limit: float) -> Value:
     return (x < limit).select(limit, x)
 
 
-def _split_exp(x: Value) -> tuple[Value, Value]:
-    """The integer n and the small q for which exp(x) = 2^n (1 + q)."""
-    shifted = multiply_add(x, 1 / math.log(2), _ROUNDER)
-    n = shifted - _ROUNDER
-    r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
-    tail = _polynomial(r, [1 / math.factorial(power) for power in range(2, 8)])
-    exponent = shifted.reinterpret(I32) - int(np.float32(_ROUNDER).view(np.int32))
-    return exponent, multiply_add(tail, r * r, r)
+def _fitted(
+    function: Callable[[float], float], low: float, high: float, degree: int
+) -> list[float]:
+    """The polynomial that is nearest to `function`, in proportion, between `low` and `high`."""
+    xs = low + (high - low) * (1 + np.polynomial.chebyshev.chebpts1(64)) / 2
+    values = np.array([function(x) for x in xs])
+    return list(np.polynomial.Polynomial.fit(xs, values, degree, w=1 / values).convert().coef)
 
 
-def _power_of_two(n: Value) -> Value:
-    return ((n + _BIAS) << _MANTISSA_BITS).reinterpret(F32)
+@functools.cache
+def _exp_coefficients() -> list[float]:
+    """The P for which exp(r) = 1 + r P(r). It starts at 1, so a tiny r loses no digit."""
+    limit = math.log(2) / 2
+    return [1, *_fitted(lambda r: (math.expm1(r) - r) / r**2, -limit, limit, 4)]
+
+
+class _Exponential(NamedTuple):
+    """exp(x) as 2^n (1 + r p), in which n is an integer and r is small."""
+
+    shifted: Value  # n plus `_ROUNDER`
+    n: Value
+    r: Value
+    p: Value
+
+    @staticmethod
+    def of(x: Value) -> "_Exponential":
+        shifted = multiply_add(x, 1 / math.log(2), _ROUNDER)
+        n = shifted - _ROUNDER
+        r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
+        return _Exponential(shifted, n, r, _polynomial(r, _exp_coefficients()))
+
+    def power_of_two(self) -> Value:
+        """2^n, for an n from -126 to 128."""
+        return ((self.shifted.reinterpret(I32) + _BIAS) << _MANTISSA_BITS).reinterpret(F32)
+
+    def value(self) -> Value:
+        """For any n from -150 to 128. 2^n may then be out of range although the result is not."""
+        mantissa = multiply_add(self.r, self.p, 1)
+        if self.n.builder.scales_floats:
+            return _scaled(mantissa, self.n)
+        n = self.shifted.reinterpret(I32) - int(np.float32(_ROUNDER).view(np.int32))
+        for part in (half := n >> 1, n - half):
+            mantissa *= ((part + _BIAS) << _MANTISSA_BITS).reinterpret(F32)
+        return mantissa
+
+    def minus_one(self) -> Value:
+        """For an x at which exp(x) is a normal number."""
+        scale = self.power_of_two()
+        return multiply_add(self.r * self.p, scale, scale - 1)
+
+
+def _scaled(x: Value, n: Value) -> Value:
+    """x 2^n, which AVX-512 has an instruction for."""
+    builder, wide = x.builder, x.resize(16)
+    every_lane, usual_rounding = builder.constant(Type("u", 16), -1), builder.constant(I32, 4)
+    arguments = wide, n.resize(16), wide, every_lane, usual_rounding
+    scaled = builder.call(wide.type, "llvm.x86.avx512.mask.scalef.ps.512", *arguments)
+    return scaled.resize(x.type.lanes)
 
 
 def exp(x: Value) -> Value:
     # Underflow is slow on some processors, and a masked softmax would do it for most elements.
     vanishes = x < _EXP_ZERO
-    n, q = _split_exp(vanishes.select(0, _at_most(x, _EXP_INFINITE)))
-    # 2^n may be out of range although the result is not, so it is applied in two halves.
-    half = n >> 1
-    scale = _power_of_two(half)
-    return vanishes.select(0, multiply_add(q, scale, scale) * _power_of_two(n - half))
-
-
-def _moderate_expm1(x: Value) -> Value:
-    """For an `x` at which exp(x) is a normal number."""
-    n, q = _split_exp(x)
-    scale = _power_of_two(n)
-    return multiply_add(q, scale, scale - 1)
+    power = _Exponential.of(vanishes.select(0, _at_most(x, _EXP_INFINITE)))
+    return vanishes.select(0, power.value())
 
 
 def expm1(x: Value) -> Value:
-    return (x > 80).select(exp(x), _moderate_expm1(_at_least(_at_most(x, 80), -80)))
+    moderate = _Exponential.of(_at_least(_at_most(x, 80), -80)).minus_one()
+    return (x > 80).select(exp(x), moderate)
 
 
 def tanh(x: Value) -> Value:
-    grown = _moderate_expm1(_at_most(x.intrinsic("fabs") * 2, 20))
+    size = _at_most(x.intrinsic("fabs"), 10)
+    grown = _Exponential.of(size + size).minus_one()
     return (grown / (grown + 2)).intrinsic("copysign", x)
 
 
 def sigmoid(x: Value) -> Value:
     # At the upper limit 2^n is infinite, so the result is 0, where it would be subnormal or 0.
-    n, q = _split_exp(_at_least(_at_most(-x, _EXP_INFINITE), -80))
-    return x.like(1) / multiply_add(q + 1, _power_of_two(n), 1)
+    power = _Exponential.of(_at_least(_at_most(-x, _EXP_INFINITE), -80))
+    return x.like(1) / multiply_add(multiply_add(power.r, power.p, 1), power.power_of_two(), 1)
 
 
 def log(x: Value) -> Value:
@@ -109,16 +148,18 @@ def log1p(x: Value) -> Value:
 @functools.cache
 def _erfc_coefficients() -> list[float]:
     """The P for which erfc(x) = t exp(-x^2) P(t), where t = 2 / (2 + x) and x is not negative."""
-    low = 2 / (2 + _ERFC_ZERO)
-    ts = low + (1 - low) * (1 + np.polynomial.chebyshev.chebpts1(64)) / 2
-    values = np.array([math.erfc(x) * math.exp(x * x) for x in 2 / ts - 2]) / ts
-    return list(np.polynomial.Polynomial.fit(ts, values, 8, w=1 / values).convert().coef)
+
+    def quotient(t: float) -> float:
+        x = 2 / t - 2
+        return math.erfc(x) * math.exp(x * x) / t
+
+    return _fitted(quotient, 2 / (2 + _ERFC_ZERO), 1, 8)
 
 
 def erfc(x: Value) -> Value:
     size = _at_most(x.intrinsic("fabs"), _ERFC_ZERO)
     t = x.like(2) / (size + 2)
-    tail = t * _polynomial(t, _erfc_coefficients()) * exp(-size * size)
+    tail = t * _polynomial(t, _erfc_coefficients()) * _Exponential.of(-size * size).value()
     return (x < 0).select(x.like(2) - tail, tail)
 
 
