@@ -16,7 +16,7 @@ from asyncrt.compiler.passes.eligibility import Surveyor
 from asyncrt.compiler.passes.outline import REGION, outline_regions
 from asyncrt.compiler.placement import device_of, integer_attribute, place
 from asyncrt.compiler.plan import Placement, Plan, Step
-from asyncrt.compiler.regions.linking import REGION_KERNEL, region_of
+from asyncrt.compiler.regions.linking import REGION_KERNEL, mark_nested, region_of
 from asyncrt.compiler.regions.policy import NativePolicy
 from asyncrt.compiler.regions.region import Split
 from asyncrt.compiler.shipping import find_remote_values, plan_shipping, refusal
@@ -132,6 +132,8 @@ class Linker:
             if self.ships:
                 find_remote_values(plan)
         ordered = [plan for plan in callees_first(self._fresh) if plan in fresh]
+        if self.native is not None:
+            mark_nested(ordered)
         for plan in ordered:
             weigh(plan)
             plan.freeze()

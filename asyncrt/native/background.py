@@ -5,8 +5,10 @@ So the compiler calls `pause` between small pieces of work, which gives the GIL 
 """
 
 import atexit
+import functools
 import os
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +17,10 @@ from asyncrt.values.compiling import compiling
 
 _SLICE_SECONDS = 0.0005
 _PAUSE_SECONDS = 0.00002  # long enough for a thread that waits for the GIL to wake and take it
+
+# A child that is forked while another thread is inside LLVM, or importing it, would find their locks
+# held for ever. So a fork takes this lock, which the compiler's thread holds except in a pause.
+compiling = threading.RLock()
 
 
 class Exiting(BaseException):
@@ -33,7 +39,8 @@ class _Worker:
     def serve(self) -> None:
         while job := self.jobs.get():
             try:
-                job()
+                with compiling:
+                    job()
             except Exiting:
                 return
             del job  # It may be all that keeps a dropped model alive.
@@ -57,6 +64,19 @@ def defer(job: Callable[[], object]) -> None:
     _worker.jobs.put(job)
 
 
+@functools.cache
+def preload_llvm() -> None:
+    """Importing llvmlite would hold the GIL for 40 ms while its library loads. This does not."""
+    if sys.platform != "win32":
+        import ctypes
+
+        import llvmlite.utils
+
+        folder = os.path.join(os.path.dirname(llvmlite.__file__), "binding")
+        library = os.path.join(folder, llvmlite.utils.get_library_name())
+        ctypes.CDLL(None).dlopen(os.fsencode(library), os.RTLD_NOW | os.RTLD_LOCAL)
+
+
 def generation() -> object:
     """An object that a fork replaces. A job submitted under another one will never run here."""
     return _worker
@@ -67,7 +87,9 @@ def pause() -> None:
     if time.perf_counter() > _worker.pause_at and threading.current_thread() is _worker.thread:
         if _worker.exiting:
             raise Exiting
+        compiling.release()
         time.sleep(_PAUSE_SECONDS)
+        compiling.acquire()
         _worker.pause_at = time.perf_counter() + _SLICE_SECONDS
 
 
@@ -94,7 +116,10 @@ def _stop() -> None:
 def _forget_thread() -> None:
     global _worker
     _worker = _Worker()
+    compiling._at_fork_reinit()  # type: ignore[attr-defined]
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_thread)
+    os.register_at_fork(
+        before=compiling.acquire, after_in_parent=compiling.release, after_in_child=_forget_thread
+    )

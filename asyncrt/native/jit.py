@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import sys
-import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -18,20 +17,11 @@ from asyncrt.native.target import Target
 # Parsing and compiling release the GIL, but a fork or an exit has to wait for them to end.
 _MODULE_CHARACTERS = 150_000
 
-# A child that is forked while another thread is inside LLVM would find LLVM's locks held for ever.
-_inside_llvm = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_inside_llvm.acquire,
-        after_in_parent=_inside_llvm.release,
-        after_in_child=_inside_llvm._at_fork_reinit,  # type: ignore[attr-defined]
-    )
-
 
 @functools.cache
 def host() -> Target:
     """Describe this processor. Raises `OSError` if the system forbids executable memory."""
-    with _inside_llvm:
+    with background.compiling:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         llvm.check_jit_execution()
@@ -40,7 +30,7 @@ def host() -> Target:
 
 @functools.cache
 def architecture() -> str:
-    with _inside_llvm:
+    with background.compiling:
         return str(llvm.get_process_triple()).partition("-")[0]
 
 
@@ -75,7 +65,7 @@ def _modules(functions: Mapping[str, Function]) -> Iterator[str]:
 def _object_code(text: str, target: Target) -> bytes:
     # A context never forgets a constant, so each module has one to itself.
     with (
-        _inside_llvm,
+        background.compiling,
         contextlib.closing(llvm.create_context()) as context,
         llvm.parse_assembly(text, context) as module,
     ):
@@ -96,7 +86,7 @@ class Library:
             objects.append(_object_code(text, target))
             background.pause()
         self.size = sum(map(len, objects))  # in bytes
-        with _inside_llvm:
+        with background.compiling:
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
             for code in objects:
                 engine.add_object_file(llvm.ObjectFileRef.from_data(code))
@@ -110,5 +100,5 @@ class Library:
 
 
 def _close(engine: Any) -> None:
-    with _inside_llvm:
+    with background.compiling:
         engine.close()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import asyncrt
-from asyncrt.compiler.regions import region, version
+from asyncrt.compiler.regions import version, versions
 from asyncrt.native import jit
 from tests.native.support import F32, Writer, assert_close, numbers, program
 
@@ -108,7 +108,7 @@ def test_the_environment_sets_the_mode_and_a_wrong_one_is_named(monkeypatch):
 
 
 async def test_only_so_many_versions_are_kept(monkeypatch):
-    monkeypatch.setattr(region, "MAX_VERSIONS", 2)
+    monkeypatch.setattr(versions, "MAX_VERSIONS", 2)
     function, stats = load(lookup())
     for size in (1, 2, 3, 3, 2, 1):
         await check(function, ids(*range(size)))

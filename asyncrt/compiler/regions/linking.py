@@ -1,9 +1,11 @@
 """The kernel of a region's op, and what a step of it gets besides its body."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from asyncrt.compiler.analysis import callees_first
 from asyncrt.compiler.passes.outline import REGION
-from asyncrt.compiler.plan import Placement, Step, route_for
+from asyncrt.compiler.plan import Placement, Plan, Step, route_for
 from asyncrt.compiler.regions.policy import NativePolicy
 from asyncrt.compiler.regions.region import Region, Split
 from asyncrt.registry import Branch, Compute, Kernel
@@ -24,3 +26,11 @@ def region_of(step: Step, policy: NativePolicy, split: Split | None) -> Region:
     kernel.body, kernel.inputs = _run_on_worker, step.op.operands
     kernel.placement, kernel.route = Placement.ADAPTIVE, route_for(Placement.THREAD)
     return Region(step.callees[0], kernel, policy, split)
+
+
+def mark_nested(plans: Iterable[Plan]) -> None:
+    bodies = [step.callees[0] for plan in plans for step in plan.steps if step.region is not None]
+    for plan in callees_first(bodies):
+        for step in plan.steps:
+            if step.region is not None:
+                step.region.is_nested = True

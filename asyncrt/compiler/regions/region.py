@@ -1,7 +1,7 @@
 """Decides when a tensor region is compiled, and keeps its versions.
 
 A region is a call of its *body*, which runs on NumPy like any other function. Machine code is made
-for exact dtypes and shapes, the *key*, and so there is a *version* for each key that is common.
+for exact dtypes and shapes, so there is a *version* for each key that is common.
 
 The time spent in the body earns credit. Once that would pay for compiling, the next call with a key
 that has come before lends its operands as samples, and the compiler's thread makes a version. So
@@ -22,23 +22,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from asyncrt import ir
 from asyncrt.compiler.interface import NotInline, Turn
 from asyncrt.compiler.plan import Plan, Step
+from asyncrt.compiler.regions.keys import Key, key_of
 from asyncrt.compiler.regions.policy import NativePolicy
 from asyncrt.native import background
 from asyncrt.values.async_value import AsyncValue
 
 if TYPE_CHECKING:
     from asyncrt.compiler.regions.version import Results, Version
-    from asyncrt.native.executable import Arenas
+    from asyncrt.compiler.regions.versions import Versions
 
-Key = tuple[Any, ...]
 # Links a region's body again, with regions of its own that leave out the ops given.
 Split = Callable[[ir.Function, Collection[ir.Op]], Plan]
 
-MAX_VERSIONS = 128
-_MAX_CODE_BYTES = 16 << 20  # of all the versions of one region
 _MAX_KEYS = 1024  # that are remembered without a version
 _PRICE, _PRICE_PER_STEP = 0.03, 0.0005  # seconds of compiling
 _DISCOUNT = 8  # on further versions, since the region has proved hot
+_NESTED = 32  # times the price, since the region around it will most likely take its place
+_CHEAPER = 16  # is a batch size that only has to be checked against a bucket
+_WASTE = 100  # times the price. A batch size that loses so much to padding gets code of its own.
 _MAX_DOUBLINGS = 12
 _ATTEMPTS = 3  # at one key, whose samples may be bad input
 # Compiled Python calls code this quick without reading the clock, as it does quick kernels.
@@ -50,10 +51,6 @@ _log = logging.getLogger("asyncrt")
 class _Compiling(NamedTuple):
     done: AsyncValue[None]
     generation: object  # of the compiler's thread, which a fork leaves behind
-
-
-def key_of(operands: Sequence[Any]) -> Key:
-    return tuple([(operand.dtype, operand.shape) for operand in operands])
 
 
 def _no_entry(*operands: Any) -> None:
@@ -68,6 +65,7 @@ class Region:
         self.kernel = kernel  # what workers run, and observers see, of a call of machine code
         self.policy = policy
         self.limit = body.threshold * 1e-6  # the seconds for which a call may hold the loop
+        self.is_nested = False  # it is in a loop or a branch that another region has
         self._split = split
         self._versions: dict[Key, Version] = {}
         self._refused: dict[Key, Plan] = {}  # what runs instead: the body, or a split of it
@@ -75,13 +73,16 @@ class Region:
         self._attempts: dict[Key, int] = {}  # has every key that has come, and has no version
         self._compiling: dict[Key, _Compiling] = {}
         self._credit = 0.0
-        self._setbacks = 0  # versions evicted, and attempts that gave none
-        self._arenas: Arenas | None = None
+        self._failures = 0  # of attempts to compile
+        self._maker: Versions | None = None
 
-    def version(self, key: Key) -> Version | None:
+    def version(self, key: Key, operands: Sequence[Any]) -> Version | None:
         version = self._versions.get(key)
         if version is not None:
             version.used = time.monotonic()
+            if version.wasted > _PRICE and version.wasted > _WASTE * self._price():
+                version.wasted = 0.0
+                self._start(key, operands)
         return version
 
     def fallback(self, key: Key) -> Plan:
@@ -103,7 +104,7 @@ class Region:
         key, started = key_of(operands), turn.now()
         if started > turn.deadline:
             raise NotInline
-        if (version := self.version(key)) is not None:
+        if (version := self.version(key, operands)) is not None:
             if version.fits(self.limit) and (results := self.call(version, operands)):
                 return results
             raise NotInline
@@ -122,7 +123,9 @@ class Region:
     def _price(self) -> float:
         price = _PRICE + _PRICE_PER_STEP * len(self.body.steps)
         # With more common keys than versions, compiling ever more rarely keeps its cost small.
-        doublings = min(self._setbacks, _MAX_DOUBLINGS)
+        setbacks = self._failures + (self._maker.evictions if self._maker else 0)
+        doublings = min(setbacks, _MAX_DOUBLINGS)
+        price *= _NESTED if self.is_nested else 1
         return price * (1 << doublings) / (_DISCOUNT if self._versions else 1)
 
     def consider(self, key: Key, operands: Sequence[Any]) -> AsyncValue[None] | None:
@@ -137,9 +140,10 @@ class Region:
         if self.policy.waits:
             compiling = self._compiling.get(key) or self._start(key, operands)
             return compiling.done
+        is_cheap = self._maker is not None and self._maker.is_cheap(key)
         if key not in self._attempts:
             _remember(self._attempts, key, 0)
-        elif not self._compiling and self._credit >= self._price():
+        elif not self._compiling and self._credit >= self._price() / (_CHEAPER if is_cheap else 1):
             self._start(key, operands)
         return None
 
@@ -148,49 +152,45 @@ class Region:
         self._compiling[key] = compiling = _Compiling(AsyncValue(), background.generation())
         # The caller may write to its arrays as soon as the call has returned.
         samples = [operand.copy() for operand in operands]
-        job = functools.partial(self._compile, key, samples, compiling.done)
+        job = functools.partial(self._compile, key, samples, not self.policy.waits, compiling.done)
         if self.policy.threads:
             background.submit(job)
         else:
             job()
         return compiling
 
-    def _compile(self, key: Key, samples: list[Any], done: AsyncValue[None]) -> None:
+    def _compile(self, key: Key, samples: list[Any], may_pad: bool, done: AsyncValue[None]) -> None:
         try:
-            self._add_version(key, samples)
+            self._add_version(key, samples, may_pad)
         except Exception as error:
             # Most likely the system forbids executable memory, or is out of memory.
             _log.warning("a tensor region stays on NumPy, as compiling it failed: %r", error)
             _remember(self._refused, key, self.body)
-            self._setbacks = _MAX_DOUBLINGS
+            self._failures = _MAX_DOUBLINGS
         finally:
             self._compiling.pop(key, None)
             done.set_result(None)
 
-    def _add_version(self, key: Key, samples: list[Any]) -> None:
+    def _add_version(self, key: Key, samples: list[Any], may_pad: bool) -> None:
         # Importing LLVM takes a while, so it waits until it is needed, and happens on this thread.
-        from asyncrt.compiler.regions import tracing, version
-        from asyncrt.native.executable import Arenas
+        background.preload_llvm()
+        from asyncrt.compiler.regions import tracing
+        from asyncrt.compiler.regions.versions import Versions
         from asyncrt.native.graph import Unsupported
 
-        self._arenas = self._arenas or Arenas()
+        self._maker = self._maker or Versions(self.body, self.policy, self._versions)
         try:
-            made = version.build(self.body, samples, self._arenas, self.limit, self.policy.calls)
+            self._maker.add(samples, may_pad)
+            self._attempts.pop(key, None)
         except Unsupported as error:
             _log.debug("a tensor region stays on NumPy for %s: %s", key, error)
-            self._setbacks += isinstance(error, tracing.SampleFailed)
+            self._failures += isinstance(error, tracing.SampleFailed)
             attempts = self._attempts.get(key, 0) + 1
             if isinstance(error, tracing.SampleFailed) and attempts < _ATTEMPTS:
                 _remember(self._attempts, key, attempts)
             elif not isinstance(error, tracing.OpFailed):  # Bad input must not bar good input.
                 culprits = error.ops if isinstance(error, tracing.OpsRefused) else ()
                 _remember(self._refused, key, self._without(culprits))
-            return
-        made.used = time.monotonic()
-        self._make_room(made)
-        self._versions[key] = made
-        self._attempts.pop(key, None)
-        self.policy.versions += 1
 
     def _without(self, ops: Sequence[ir.Op]) -> Plan:
         """An op that cannot be compiled after all splits the region, as any other would have."""
@@ -200,16 +200,6 @@ class Region:
         if culprits not in self._splits:
             self._splits[culprits] = self._split(self.body.function, ops)
         return self._splits[culprits]
-
-    def _make_room(self, new: Version) -> None:
-        """Drop the versions that have gone unused for longest. A call under way keeps its own."""
-        kept = sorted(self._versions.copy().items(), key=lambda item: -item[1].used)
-        size = new.executable.code_bytes
-        for count, (key, version) in enumerate(kept, 2):
-            size += version.executable.code_bytes
-            if count > MAX_VERSIONS or size > _MAX_CODE_BYTES:
-                self._versions.pop(key, None)
-                self._setbacks += 1
 
 
 def _remember(table: dict[Key, Any], key: Key, value: object) -> None:

@@ -1,24 +1,19 @@
-"""A region's machine code for operands of certain dtypes and shapes, and how it is vetted."""
+"""A region's machine code for operands of certain dtypes and shapes."""
 
-import array
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from asyncrt.compiler.plan import Plan
-from asyncrt.compiler.regions.tracing import SampleFailed, trace
-from asyncrt.native.executable import Arenas, Board, Executable
-from asyncrt.native.graph import Array, Unsupported
+from asyncrt.native.executable import Board, Executable
+from asyncrt.native.graph import Array
 from asyncrt.registry import threads
 
 Results = tuple[Any, ...]
 
 _TRIAL_NANOSECONDS = 10**10  # Rounding may keep a loop going that ended on NumPy.
 _TOLERANCE = 2e-3  # of the largest element. It is there to catch wrong code, not rounding.
-_WORTH_COMPARING = 0.001  # seconds; shorter code wins by its lack of overhead alone
-_SLOWER = 2  # times NumPy's, beyond which the difference is not noise
 
 
 class Version:
@@ -26,6 +21,7 @@ class Version:
         self.executable = executable
         self.seconds = seconds  # that a call is expected to take on one core
         self.used = 0.0  # when it was last looked up
+        self.wasted = 0.0  # the seconds that it has spent on padding
         self._last = seconds
         self._dtypes = [layout.dtype for layout in executable.inputs]
 
@@ -62,29 +58,17 @@ class Version:
             self.record((time.thread_time() - started) * (1 + max(sharing, 0)))
         return results
 
+    def trial(self, samples: Sequence[Array]) -> Results | None:
+        """Run it on this thread alone, and not for ever."""
+        return self.executable.run(samples, fuel=_TRIAL_NANOSECONDS)
 
-def build(
-    body: Plan, samples: Sequence[Array], arenas: Arenas, limit: float, calls: "array.array[int]"
-) -> Version:
-    """Compile `body`, and check the code against NumPy on the samples. Raises `Unsupported`."""
-    with threads.ON_WORKER:
-        graph, expected, numpy_seconds = trace(body, samples)
-    executable = Executable(graph, arenas, fuel=int(min(limit, 1e9) * 1e9), calls=calls)
-    times = []
-    for _ in range(2):  # The first run also faults the arena in.
-        started = time.thread_time()
-        results = executable.run(samples, fuel=_TRIAL_NANOSECONDS)
-        times.append(time.thread_time() - started)
-        if results is None or not all(map(_agree, results, expected)):
-            # Near a tie, rounding can rightly change an index. So other samples may do better.
-            raise SampleFailed("its machine code disagrees with NumPy")
-    if min(times) > max(_WORTH_COMPARING, _SLOWER * numpy_seconds):
-        raise Unsupported("it is quicker on NumPy")
-    return Version(executable, min(times))
+
+def agree(results: Results | None, expected: Sequence[Array]) -> bool:
+    return results is not None and all(map(_agree, results, expected))
 
 
 def _agree(result: Array, expected: Array) -> bool:
-    if expected.dtype.kind != "f":
+    if expected.dtype.kind != "f" or result.shape != expected.shape:
         return np.array_equal(result, expected)
     scale = np.abs(expected).max(initial=1e-2, where=np.isfinite(expected))
     with np.errstate(all="ignore"):

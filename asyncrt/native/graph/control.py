@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
 from asyncrt.native.graph import nodes
-from asyncrt.native.graph.nodes import BOOL, Block, DType, Scope, Unsupported
+from asyncrt.native.graph.nodes import BOOL, Block, DType, Node, Scope, Unsupported
 from asyncrt.native.graph.operations import assemble, reduce, store
 from asyncrt.native.graph.tensors import Tensor, constant
 from asyncrt.native.graph.views import Shape, View
@@ -27,6 +27,17 @@ class Graph:
 
     def finish(self, outputs: Sequence[Tensor]) -> None:
         self.top.results = list(map(self._fresh, outputs))
+
+    def needed(self) -> list[Node]:
+        """All the nodes that are needed, oldest first."""
+        needed: set[Node] = set()
+        pending = list(self.top.ends())
+        while pending:
+            if (node := pending.pop()) not in needed:
+                needed.add(node)
+                pending += [operand.node for operand in node.operands]
+                pending += [end for block in node.blocks for end in block.ends()]
+        return sorted(needed, key=lambda node: node.serial)
 
     def require(self, condition: Tensor) -> None:
         """Bail out unless every element of `condition` is true."""

@@ -74,6 +74,10 @@ class Node:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return ()
+
 
 @dataclass(eq=False, repr=False)
 class Input(Node):
@@ -161,6 +165,9 @@ class Block:
     effects: list[Node] = field(default_factory=list)  # its checks, loops and branches
     results: Sequence[Operand] = ()
 
+    def ends(self) -> list[Node]:
+        return [*self.effects, *(result.node for result in self.results)]
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Loop(Node):
@@ -170,6 +177,10 @@ class Loop(Node):
     state: Sequence[Variable]  # as the body reads it
     results: Sequence[Variable]  # the last state
 
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return [self.body]
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Branch(Node):
@@ -177,3 +188,7 @@ class Branch(Node):
 
     arms: Sequence[Block]
     results: Sequence[Variable]
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return self.arms

@@ -7,12 +7,11 @@ after it become its epilogue, and those before it are computed for each term.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from asyncrt.native import background
-from asyncrt.native.graph import nodes
-from asyncrt.native.graph.nodes import Block, Node, Operand
+from asyncrt.native.graph import Graph, nodes
+from asyncrt.native.graph.nodes import Node, Operand
 
 _MOST_NODES = 64  # in one nest, which bounds the size of its code
 
@@ -23,42 +22,25 @@ class Read(NamedTuple):
 
 
 class Fusion:
-    def __init__(self, top: Block) -> None:
+    def __init__(self, graph: Graph) -> None:
         self.nodes: dict[nodes.Scope, list[Node]] = defaultdict(list)  # those needed, in order
         self.root: dict[Node, Node] = {}  # for each node that is computed in another's nest
         self._reads: dict[Node, list[Read]] = defaultdict(list)
         self._reducing: set[Node] = set()  # the roots whose nests have a reduction
         self._terms: set[Node] = set()  # the reductions, and what is computed for each term
         self._sizes: dict[Node, int] = defaultdict(int)
-        needed = sorted(self._find_needed(top), key=lambda node: node.serial)
+        needed = graph.needed()
+        for node in needed:
+            for operand in node.operands:
+                self._reads[operand.node].append(Read(node, operand))
+        for block in (graph.top, *(block for node in needed for block in node.blocks)):
+            for result in block.results:
+                self._reads[result.node].append(Read(None, result))
         for node in reversed(needed):
             background.pause()
             self._place(node)
         for node in needed:
             self.nodes[node.scope].append(node)
-
-    def _find_needed(self, top: Block) -> set[Node]:
-        needed: set[Node] = set()
-        pending = list(self._ends(top))
-        while pending:
-            node = pending.pop()
-            if node in needed:
-                continue
-            needed.add(node)
-            for operand in node.operands:
-                self._reads[operand.node].append(Read(node, operand))
-                pending.append(operand.node)
-            if isinstance(node, nodes.Loop):
-                pending += self._ends(node.body)
-            elif isinstance(node, nodes.Branch):
-                pending += [end for arm in node.arms for end in self._ends(arm)]
-        return needed
-
-    def _ends(self, block: Block) -> Iterator[Node]:
-        yield from block.effects
-        for result in block.results:
-            self._reads[result.node].append(Read(None, result))
-            yield result.node
 
     def _place(self, node: Node) -> None:
         is_reduction = isinstance(node, nodes.Reduce)

@@ -13,7 +13,7 @@ from asyncrt.native.schedule.statements import Access, Buffer, Nest, Statement
 
 
 def schedule(graph: Graph) -> s.Schedule:
-    scheduler = _Scheduler(Fusion(graph.top))
+    scheduler = _Scheduler(Fusion(graph))
     statements = scheduler.block(graph.top)
     outputs = [scheduler.buffer(result.node) for result in graph.top.results]
     return s.Schedule(list(map(scheduler.buffer, graph.inputs)), outputs, statements)

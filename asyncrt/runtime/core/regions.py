@@ -9,7 +9,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Protocol
 
 from asyncrt.compiler.plan import Plan, Step
-from asyncrt.compiler.regions.region import Region, key_of
+from asyncrt.compiler.regions.keys import key_of
+from asyncrt.compiler.regions.region import Region
 from asyncrt.runtime.core.calls import Caller, StepSink
 from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.placeholder import Timing
@@ -41,7 +42,7 @@ class RegionCall:
             self._call(region.body)
             return
         key = key_of(operands)
-        if (version := region.version(key)) is not None:
+        if (version := region.version(key, operands)) is not None:
             self._run(version)
         elif may_wait and (compiled := region.consider(key, operands)) is not None:
             self.request.watch(compiled, self.start, False)

@@ -1,0 +1,125 @@
+"""Makes the versions of one region, on the compiler's thread, and bounds how many are kept."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from asyncrt.compiler.plan import Plan
+from asyncrt.compiler.regions import buckets
+from asyncrt.compiler.regions.buckets import Bucket, Padded
+from asyncrt.compiler.regions.keys import Key, batched_places, family_of, key_of
+from asyncrt.compiler.regions.policy import NativePolicy
+from asyncrt.compiler.regions.tracing import SampleFailed, Trace, trace
+from asyncrt.compiler.regions.version import Version, agree
+from asyncrt.native.executable import Arenas, Executable
+from asyncrt.native.graph import Array, Unsupported
+from asyncrt.native.graph.rows import rows_are_independent
+from asyncrt.registry import threads
+
+MAX_VERSIONS = 128
+_MAX_CODE_BYTES = 16 << 20
+_MAX_PADDED = 4096
+_EXACT_SIZES = 2  # batch sizes that get code of their own, before buckets are tried
+_WORTH_COMPARING = 0.001  # seconds; shorter code wins by its lack of overhead alone
+_SLOWER = 2  # times NumPy's, beyond which the difference is not noise
+
+
+class Versions:
+    """Other threads read `ready`, but only the one that compiles changes anything."""
+
+    def __init__(self, body: Plan, policy: NativePolicy, ready: dict[Key, Version]) -> None:
+        self.evictions = 0
+        self._body = body
+        self._policy = policy
+        self._ready = ready
+        self._arenas = Arenas()
+        self._buckets: dict[Key, Bucket] = {}
+        self._batched: Sequence[int] | None = ()  # None once padding has proved wrong
+        self._padding: set[Key] = set()  # the families in which it has proved right
+
+    def is_cheap(self, key: Key) -> bool:
+        """Whether a key can most likely use a bucket, of which there are only a few to compile."""
+        return bool(self._batched) and family_of(key, self._batched or ()) in self._padding
+
+    def add(self, samples: Sequence[Array], may_pad: bool) -> None:
+        """Make a version for operands like these. Raises `Unsupported`."""
+        key, traced = key_of(samples), self._trace(samples)
+        padded = self._padded(traced, samples) if may_pad and key not in self._ready else None
+        self._keep(key, padded or self._compile(traced, samples))
+
+    def _trace(self, samples: Sequence[Array]) -> Trace:
+        with threads.ON_WORKER:
+            return trace(self._body, samples)
+
+    def _compile(self, traced: Trace, samples: Sequence[Array]) -> Version:
+        fuel = int(min(self._body.threshold, 1e15) * 1000)
+        executable = Executable(traced.graph, self._arenas, fuel, calls=self._policy.calls)
+        version = Version(executable, math.inf)
+        for _ in range(2):  # The first run also faults the arena in.
+            started = time.thread_time()
+            results = version.trial(samples)
+            version.record(time.thread_time() - started)
+        if not agree(results, traced.results):
+            # Near a tie, rounding can rightly change an index. So other samples may do better.
+            raise SampleFailed("its machine code disagrees with NumPy")
+        if version.seconds > max(_WORTH_COMPARING, _SLOWER * traced.seconds):
+            raise Unsupported("it is quicker on NumPy")
+        self._policy.versions += 1
+        return version
+
+    def _padded(self, exact: Trace, samples: Sequence[Array]) -> Padded | None:
+        key = key_of(samples)
+        if self._batched is not None and not self._batched:
+            found = Counter(batched_places(key, other) for other in self._ready)
+            self._batched = next((p for p, n in found.items() if p and n >= _EXACT_SIZES), ())
+        if not self._batched or (family := family_of(key, self._batched)) is None:
+            return None
+        rows = len(samples[self._batched[0]])
+        if rows < 2 or (size := buckets.bucket_size(rows)) in (None, rows):
+            return None
+        assert size is not None
+        try:
+            bucket = self._bucket(exact, buckets.padded(samples, self._batched, np.arange(size)))
+        except Unsupported:
+            bucket = None
+        if bucket is None or not (padded := Padded(bucket, rows)).stands_for(exact, samples):
+            if not self._padding:
+                self._batched = None
+            self._padding.discard(family)
+            return None
+        self._padding.add(family)
+        return padded
+
+    def _bucket(self, small: Trace, samples: Sequence[Array]) -> Bucket | None:
+        key, inputs = key_of(samples), self._batched
+        assert inputs
+        if key not in self._buckets:
+            large, size = self._trace(samples), len(samples[inputs[0]])
+            rows = small.graph.inputs[inputs[0]].shape[0]
+            outputs = buckets.batched_outputs(small, large, rows, size)
+            if outputs is None or not rows_are_independent(large.graph, inputs, outputs):
+                return None
+            self._keep(key, version := self._ready.get(key) or self._compile(large, samples))
+            constants = buckets.constants_of(large.graph)
+            self._buckets[key] = Bucket(version, size, inputs, outputs, constants)
+        return self._buckets[key]
+
+    def _keep(self, key: Key, version: Version) -> None:
+        """Drop the code that has gone unused for longest. A call under way keeps its own."""
+        version.used = time.monotonic()
+        self._ready[key] = version
+        kept: set[Executable] = set()
+        size = 0
+        by_use = sorted(self._ready.items(), key=lambda item: -item[1].used)
+        for count, (key, version) in enumerate(by_use):
+            has_room = len(kept) < MAX_VERSIONS and size < _MAX_CODE_BYTES
+            if has_room and version.executable not in kept:
+                kept.add(version.executable)
+                size += version.executable.code_bytes
+            if version.executable not in kept or count >= _MAX_PADDED:
+                del self._ready[key]
+                self._buckets.pop(key, None)
+                self.evictions += 1
