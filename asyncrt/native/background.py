@@ -20,7 +20,7 @@ _PAUSE_SECONDS = 0.00002  # long enough for a thread that waits for the GIL to w
 
 # A child that is forked while another thread is inside LLVM, or importing it, would find their locks
 # held for ever. So a fork takes this lock, which the compiler's thread holds except in a pause.
-compiling = threading.RLock()
+fork_lock = threading.RLock()
 
 
 class Exiting(BaseException):
@@ -39,7 +39,7 @@ class _Worker:
     def serve(self) -> None:
         while job := self.jobs.get():
             try:
-                with compiling:
+                with fork_lock:
                     job()
             except Exiting:
                 return
@@ -87,9 +87,9 @@ def pause() -> None:
     if time.perf_counter() > _worker.pause_at and threading.current_thread() is _worker.thread:
         if _worker.exiting:
             raise Exiting
-        compiling.release()
+        fork_lock.release()
         time.sleep(_PAUSE_SECONDS)
-        compiling.acquire()
+        fork_lock.acquire()
         _worker.pause_at = time.perf_counter() + _SLICE_SECONDS
 
 
@@ -116,10 +116,10 @@ def _stop() -> None:
 def _forget_thread() -> None:
     global _worker
     _worker = _Worker()
-    compiling._at_fork_reinit()  # type: ignore[attr-defined]
+    fork_lock._at_fork_reinit()  # type: ignore[attr-defined]
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=compiling.acquire, after_in_parent=compiling.release, after_in_child=_forget_thread
+        before=fork_lock.acquire, after_in_parent=fork_lock.release, after_in_child=_forget_thread
     )

@@ -19,6 +19,7 @@ from asyncrt.native.schedule import memory
 from asyncrt.native.schedule.bounds import check_bounds
 from asyncrt.native.schedule.nests import schedule
 from asyncrt.native.schedule.packing import pack
+from asyncrt.native.schedule.prefetching import prefetch_panels
 from asyncrt.native.schedule.statements import Nest, While, buffers_of, walk
 from asyncrt.native.schedule.tiling import tile
 from asyncrt.native.target import Target
@@ -100,6 +101,7 @@ class Executable:
                 check_bounds(nest)
                 tile(nest, target)
                 pack(nest, target)
+                prefetch_panels(nest)
                 kept += [buffer.array for buffer in nest.buffers]
         plan = memory.plan_memory(program)
         functions = driver.emit_schedule(program, plan, target)

@@ -21,7 +21,7 @@ _MODULE_CHARACTERS = 150_000
 @functools.cache
 def host() -> Target:
     """Describe this processor. Raises `OSError` if the system forbids executable memory."""
-    with background.compiling:
+    with background.fork_lock:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         llvm.check_jit_execution()
@@ -30,7 +30,7 @@ def host() -> Target:
 
 @functools.cache
 def architecture() -> str:
-    with background.compiling:
+    with background.fork_lock:
         return str(llvm.get_process_triple()).partition("-")[0]
 
 
@@ -65,7 +65,7 @@ def _modules(functions: Mapping[str, Function]) -> Iterator[str]:
 def _object_code(text: str, target: Target) -> bytes:
     # A context never forgets a constant, so each module has one to itself.
     with (
-        background.compiling,
+        background.fork_lock,
         contextlib.closing(llvm.create_context()) as context,
         llvm.parse_assembly(text, context) as module,
     ):
@@ -86,7 +86,7 @@ class Library:
             objects.append(_object_code(text, target))
             background.pause()
         self.size = sum(map(len, objects))  # in bytes
-        with background.compiling:
+        with background.fork_lock:
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
             for code in objects:
                 engine.add_object_file(llvm.ObjectFileRef.from_data(code))
@@ -100,5 +100,5 @@ class Library:
 
 
 def _close(engine: Any) -> None:
-    with background.compiling:
+    with background.fork_lock:
         engine.close()

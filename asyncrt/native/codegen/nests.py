@@ -23,6 +23,7 @@ SHARED_NANOSECONDS = 20_000  # A kernel that takes less is not worth sharing amo
 _ENOUGH_TASKS = 64
 _INDEPENDENT_SUMS = 8  # keep two multiply-add units busy, if each takes four cycles
 _UNROLLED_INSTRUCTIONS = 200
+_CACHE_LINE = 64
 _INDEX = Type("u", 64)
 
 
@@ -149,8 +150,7 @@ class _NestWriter:
         self._loaded = {}
         for point, total in zip(points, totals, strict=True):
             value = self._evaluate(self._nest.formula, pointers, point, total).splat(point.lanes)
-            address = self._offset(pointers[0], 0, self._distance(0, point))
-            vectors.store(address, value, self._stride(0), self._target)
+            vectors.store(self._address(pointers, 0, point), value, self._stride(0), self._target)
 
     def _finish_row_by_row(self, pointers: list[Value], totals: list[Value]) -> None:
         """A long epilogue is a loop over the rows, so that its code is not repeated for each."""
@@ -193,6 +193,10 @@ class _NestWriter:
         def run(at: list[Value], sums: list[Value], starts: range) -> list[Value]:
             self._loaded, sums = {}, sums.copy()
             for turn, (tap, start) in enumerate(itertools.product(taps, starts)):
+                if (ahead := nest.next_panel) is not None:
+                    first = self._address(at, ahead, _Point(tap | {last: start}, 1))
+                    for line in range(0, 4 * nest.accesses[ahead].view.strides[last], _CACHE_LINE):
+                        vectors.prefetch(first.offset(line))
                 for place, point in enumerate(points, turn % ways * len(points)):
                     lanes = min(step, size - start) if self._along_terms else point.lanes
                     term = _Point(point.distances | tap | {last: start}, lanes)
@@ -281,6 +285,9 @@ class _NestWriter:
     def _distance(self, place: int, point: _Point) -> int:
         strides = self._nest.accesses[place].view.strides
         return sum([strides[axis] * distance for axis, distance in point.distances.items()])
+
+    def _address(self, pointers: list[Value], place: int, point: _Point) -> Value:
+        return self._offset(pointers[place], place, self._distance(place, point))
 
     def _stride(self, place: int) -> int:
         return 0 if self._axis is None else self._nest.accesses[place].view.strides[self._axis]

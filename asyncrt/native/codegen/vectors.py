@@ -50,6 +50,12 @@ def store(pointer: Value, value: Value, stride: int, target: Target) -> None:
         pointer.store(value)
 
 
+def prefetch(pointer: Value) -> None:
+    """Bring a line into the second level of cache. Any address will do: it never faults."""
+    for_reading, nearness, is_data = (pointer.builder.constant(I32, n) for n in (0, 2, 1))
+    pointer.builder.call_void("llvm.prefetch.p0", pointer, for_reading, nearness, is_data)
+
+
 def steps(beside: Value, lanes: int, stride: int) -> Value:
     element = I32 if abs(stride) * lanes < 1 << 31 else I64
     return beside.builder.vector(element, [lane * stride for lane in range(lanes)])

@@ -93,6 +93,7 @@ class Nest:
     row: Lookup | None = None  # moves the result by the scalar at `row.access`
     tiling: Tiling = Tiling(None, 1, None, 1, ())  # noqa: RUF009 (it is immutable)
     nanoseconds: float = 0.0  # a rough estimate
+    next_panel: int | None = None  # an access that is only prefetched, at each term
 
     @property
     def buffers(self) -> list[Buffer]:

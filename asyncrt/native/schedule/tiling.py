@@ -26,6 +26,7 @@ _BYTES_PER_NANOSECOND = 30
 _ACROSS_LANES = 8  # the cycles that it takes to combine the lanes of a vector
 _SMALL_TILE = 8  # vectors: enough independent sums to keep the arithmetic units busy
 _CACHE_WAYS, _CACHE_WAY_BYTES = 8, 4096
+_WORTH_PREFETCHING = 1 << 16  # bytes of weights
 _SERIES = frozenset({"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "erfc"})
 _LANE_BY_LANE = frozenset({"sin", "cos", "power", "remainder"})
 
@@ -183,10 +184,17 @@ def _register_tiles(nest: Nest, axis: int, target: Target) -> Iterator[tuple[flo
 
 
 def _order(nest: Nest, axis: int, columns: Access, target: Target) -> tuple[int, ...]:
-    """Rows go outermost while the whole matrix of columns fits in the cache, and else panels."""
+    """Panels go outermost, so that each can be fetched during the one before.
+
+    Each panel then reads all the rows again. So rows go outermost if they do not fit in the cache
+    while the matrix of columns does, or if that matrix is too small to matter.
+    """
     others = [other for other in range(nest.rank) if other != axis]
     batch = [other for other in others if columns.view.strides[other]]
     rows = [other for other in others if other not in batch]
-    if 4 * nest.shape[axis] * nest.depth <= target.cache_bytes:
+    weights = 4 * nest.shape[axis] * nest.depth
+    streamed = [access for access in nest.accesses if not access.view.strides[axis]]
+    read_again = sum(4 * min(own_size(view), buffer.size) for buffer, view, _ in streamed)
+    if weights < _WORTH_PREFETCHING or weights <= target.cache_bytes < read_again:
         return (*batch, *rows, axis)
     return (*batch, axis, *rows)
