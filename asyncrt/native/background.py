@@ -18,8 +18,8 @@ from asyncrt.values.compiling import compiling
 _SLICE_SECONDS = 0.0005
 _PAUSE_SECONDS = 0.00002  # long enough for a thread that waits for the GIL to wake and take it
 
-# A child that is forked while another thread is inside LLVM, or importing it, would find their locks
-# held for ever. So a fork takes this lock, which the compiler's thread holds except in a pause.
+# A child that is forked while another thread is inside LLVM, or is importing it, would find a lock
+# held for ever. So a fork takes this one, which the compiler's thread holds except in a pause.
 fork_lock = threading.RLock()
 
 

@@ -60,6 +60,16 @@ _FAMILIES = (
 
 add_families(*(f"{__name__}.{family}" for family in _FAMILIES))
 
-_LOWERINGS = ("elementwise", "products", "shapes", "reductions", "indexing", "windows", "lists")
+_LOWERINGS = (
+    "elementwise",
+    "products",
+    "shapes",
+    "reductions",
+    "indexing",
+    "windows",
+    "lists",
+    "fused",
+    "quantization",
+)
 
 add_lowering_families(*(f"{__name__}.lowerings.{family}" for family in _LOWERINGS))

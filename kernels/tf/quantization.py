@@ -5,6 +5,7 @@ the other side of a half is wrong by a whole level.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,23 +20,36 @@ def _work(x: Tensor, *others: Tensor) -> float:
     return float(4 * x.size)
 
 
-def _levels(num_bits: int, narrow_range: bool) -> tuple[Tensor, Tensor]:
+def levels_of(num_bits: int, narrow_range: bool) -> tuple[Tensor, Tensor]:
     if not 2 <= num_bits <= 16:
         raise ValueError(f"num_bits must be from 2 to 16, not {num_bits}")
     return np.float32(narrow_range), np.float32(2**num_bits - 1)
 
 
+class Grid(NamedTuple):
+    """The values that are allowed. The range is moved a little, so that zero is one of them."""
+
+    scale: Tensor
+    inverse: Tensor
+    least: Tensor
+    most: Tensor
+    zero: Tensor
+
+    @staticmethod
+    def of(low: Tensor, high: Tensor, levels: tuple[Tensor, Tensor]) -> "Grid":
+        first, last = levels
+        with np.errstate(all="ignore"):
+            scale, inverse = (high - low) / (last - first), (last - first) / (high - low)
+            zero_point = np.clip(first - low / scale, first, last).astype(np.float64)
+            zero_point = np.floor(zero_point + 0.5).astype(np.float32)
+            least, most = (first - zero_point) * scale, (last - zero_point) * scale
+            return Grid(scale, inverse, least, most, np.floor(-least * inverse + 0.5))
+
+
 def _fake_quantiser(
     low: Tensor, high: Tensor, levels: tuple[Tensor, Tensor], *, divides: bool
 ) -> Body:
-    """The range is first moved a little, so that zero is one of its levels."""
-    first, last = levels
-    with np.errstate(all="ignore"):
-        scale, inverse = (high - low) / (last - first), (last - first) / (high - low)
-        zero_point = np.clip(first - low / scale, first, last).astype(np.float64)
-        zero_point = np.floor(zero_point + 0.5).astype(np.float32)
-        least, most = (first - zero_point) * scale, (last - zero_point) * scale
-        zero = np.floor(-least * inverse + 0.5)
+    scale, inverse, least, most, zero = Grid.of(low, high, levels)
     is_unset = (low == 0) & (high == 0)  # as a model's ranges are before it is trained
     any_unset = is_unset.any()
 
@@ -64,13 +78,13 @@ def fake_quant_with_args(
 ) -> Body:
     if not min < max:
         raise ValueError(f"min must be less than max, but they are {min} and {max}")
-    levels = _levels(num_bits, narrow_range)
+    levels = levels_of(num_bits, narrow_range)
     return _fake_quantiser(np.float32(min), np.float32(max), levels, divides=False)
 
 
 @tf_op("FakeQuantWithMinMaxVars", _RANGE_INPUTS, fresh=True, work=_work)
 def fake_quant_with_vars(site: Site, *, num_bits: int = 8, narrow_range: bool = False) -> Body:
-    levels = _levels(num_bits, narrow_range)
+    levels = levels_of(num_bits, narrow_range)
 
     def prepare(low: Tensor, high: Tensor) -> Body:
         scalar(low, "min"), scalar(high, "max")
@@ -81,7 +95,7 @@ def fake_quant_with_vars(site: Site, *, num_bits: int = 8, narrow_range: bool = 
 
 @tf_op("FakeQuantWithMinMaxVarsPerChannel", _RANGE_INPUTS, fresh=True, work=_work)
 def fake_quant_per_channel(site: Site, *, num_bits: int = 8, narrow_range: bool = False) -> Body:
-    levels = _levels(num_bits, narrow_range)
+    levels = levels_of(num_bits, narrow_range)
 
     def prepare(low: Tensor, high: Tensor) -> Body:
         if low.ndim != 1 or high.shape != low.shape:

@@ -44,7 +44,7 @@ class RawOps:
 
 class NativeTrial(Trial):
     def __init__(self, name, seed, target):
-        super().__init__(mock.Mock(raw_ops=RawOps(), constant=np.asarray), name, seed)
+        super().__init__(mock.MagicMock(raw_ops=RawOps(), constant=np.asarray), name, seed)
         self.target = target
         self.compared = False
 

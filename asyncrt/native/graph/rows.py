@@ -110,8 +110,8 @@ class _Marks:
                     assert isinstance(part.node, nodes.Store)
                     self._add(node, self.read(part), part.node.place)
             case nodes.Update():
-                rows, index, part = map(self.read, node.operands)
-                self._add(node, rows | index | part.reshape(node.shape[1:]))
+                rows, at, row = map(self.read, node.operands)
+                self._add(node, rows | at | row.reshape(node.shape[1:]))
             case _:
                 assert isinstance(node, nodes.Check)
 

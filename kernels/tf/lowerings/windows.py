@@ -11,6 +11,7 @@ from asyncrt.native.graph import (
     Array,
     Tensor,
     View,
+    apply,
     assemble,
     constant,
     contract,
@@ -176,6 +177,28 @@ def avg_pool(
         inside = np.minimum(starts + axis.taps, axis.size) - np.maximum(starts, 0)
         counts = np.multiply.outer(counts, inside.astype(FLOAT32))
     return _in_data_format(_pool("add", x, axes) / counts[..., None], windows)
+
+
+@lowering("ExtractImagePatches")
+def extract_image_patches(
+    call: Call, x: Tensor, *, ksizes: Shape, strides: Shape, rates: Shape, padding: str
+) -> Tensor:
+    windows = Windows(2, "NHWC", strides, padding, dilations=rates)
+    return _windows(x, windows.axes(x.shape, windows.spatial("ksizes", ksizes))).reshape(call.shape)
+
+
+@lowering("LRN")
+def local_response_normalization(
+    call: Call, x: Tensor, *, depth_radius: int, bias: float, alpha: float, beta: float
+) -> Tensor:
+    radius = min(depth_radius, x.shape[-1] - 1)
+    squares = pad(x * x, [(0, 0), (0, 0), (0, 0), (radius, radius)])
+    _, strides, offset = squares.view
+    near = squares.through(View((*x.shape, 2 * radius + 1), (*strides, strides[-1]), offset))
+    base = reduce("add", near, [-1]) * alpha + bias
+    if bias > 0 and alpha > 0 and beta:  # The base is then positive, and these two are far quicker.
+        return x * apply("exp", apply("log", base) * -beta)
+    return x * apply("power", base, -beta)
 
 
 def _positions(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Array:
