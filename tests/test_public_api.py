@@ -48,7 +48,8 @@ FUNCTIONS = {
     "function": "(python, /)",
     "kernel": "(function=None, /, *, name=None, cost=None, blocking=False, results=None, "
     "effect=False, timeout=None, retries=0, max_concurrency=None, device=None)",
-    "load": "(source, *, tags=None, inputs=None, outputs=None, fallback=None, device=None)",
+    "load": "(source, *, tags=None, inputs=None, outputs=None, fallback=None, device=None,"
+    " outside_assets=False)",
     "map": "(fn, items, *, limit=None)",
     "parse": "(text)",
     "ready_chain": "()",

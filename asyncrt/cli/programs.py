@@ -51,6 +51,11 @@ def add_loading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--fallback", choices=["tensorflow"], help="run ops that lack a kernel on TensorFlow"
     )
+    group.add_argument(
+        "--outside-assets",
+        action="store_true",
+        help="let a SavedModel's assets be links to files outside its folder",
+    )
     for option, role in (("--feed", "input"), ("--fetch", "output")):
         group.add_argument(
             option,
@@ -93,6 +98,7 @@ def read_program(args: argparse.Namespace) -> Program:
         inputs=by_name("--feed", args.feed) or None,
         outputs=by_name("--fetch", args.fetch) or None,
         fallback=args.fallback,
+        outside_assets=args.outside_assets,
     )
 
 

@@ -8,17 +8,16 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from asyncrt.formats import BEF_MAGIC
+from asyncrt.formats.foreign import HEAD_SIZE, refuse_foreign_file
 from asyncrt.ir import Program
 from asyncrt.values.errors import ProgramError
 from asyncrt.values.limits import FILE_SIZE
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
-_HEAD_SIZE = 4096
 _CHUNK_SIZE = 1 << 20
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_TENSORFLOW_SUFFIXES = (".pb", ".pbtxt", ".keras", ".h5", ".hdf5")
-_KERAS_MAGICS = (b"PK\x03\x04", b"\x89HDF")
+_TENSORFLOW_SUFFIXES = (".pb", ".pbtxt")
 _GRAPH_TAGS = (b"\x0a", b"\x12", b"\x22")  # of a GraphDef's nodes, library and versions
 _GRAPH_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*(?:node|library|versions)\s*[:{]")
 
@@ -30,6 +29,7 @@ def read_program(
     inputs: Mapping[str, str] | None = None,
     outputs: Mapping[str, str] | None = None,
     fallback: str | None = None,
+    outside_assets: bool = False,
 ) -> Program:
     """Read a file or a SavedModel's folder, in whichever format its content shows."""
     name = os.fspath(path)
@@ -38,7 +38,14 @@ def read_program(
         if data is None:
             from asyncrt.formats.tensorflow import read_tensorflow as read
 
-            return read(name, tags=tags, inputs=inputs, outputs=outputs, fallback=fallback)
+            return read(
+                name,
+                tags=tags,
+                inputs=inputs,
+                outputs=outputs,
+                fallback=fallback,
+                outside_assets=outside_assets,
+            )
         if tags or inputs or outputs:
             raise ProgramError("tags, inputs and outputs apply only to TensorFlow models", name)
         return read_bytes(data, name)
@@ -57,7 +64,7 @@ def _read_unless_tensorflow(name: str) -> bytes | None:
                 if not data and name.lower().endswith(_TENSORFLOW_SUFFIXES):
                     raise ProgramError("the file is empty", name)
                 return data
-            if _is_tensorflow(stream.read(_HEAD_SIZE), name):
+            if _is_tensorflow(stream.read(HEAD_SIZE), name):
                 return None
             stream.seek(0)
             return stream.read(size)
@@ -78,21 +85,23 @@ def read_stream(stream: BinaryIO, file: str) -> bytes:
 def _is_tensorflow(head: bytes, name: str) -> bool:
     if head.startswith(BEF_MAGIC):
         return False
-    if head.startswith(_KERAS_MAGICS) or _GRAPH_TEXT.match(head):
+    if _GRAPH_TEXT.match(head):
         return True
     # A protobuf message has no magic number, so here the suffix counts too.
     suffix = Path(name).suffix.lower()
-    if suffix in _TENSORFLOW_SUFFIXES:
-        return True
     is_binary = _CONTROL_BYTE.search(head) is not None
-    return suffix not in (".mlir", ".bef") and is_binary and head.startswith(_GRAPH_TAGS)
+    if suffix not in (".mlir", ".bef") and is_binary and head.startswith(_GRAPH_TAGS):
+        return True
+    if is_binary and suffix != ".bef":  # before the whole of what may be a large file is read
+        refuse_foreign_file(head, name)
+    return suffix in _TENSORFLOW_SUFFIXES
 
 
 def read_bytes(data: bytes, file: str) -> Program:
     """Read BEF or MLIR text. `file` names it in locations and errors."""
     # What is left of a damaged BEF file is best explained by the BEF reader.
     is_damaged = file.lower().endswith(".bef") and (
-        len(data) < len(BEF_MAGIC) or _CONTROL_BYTE.search(data, 0, _HEAD_SIZE)
+        len(data) < len(BEF_MAGIC) or _CONTROL_BYTE.search(data, 0, HEAD_SIZE)
     )
     if data.startswith(BEF_MAGIC) or is_damaged:
         from asyncrt.formats.bef import read_bef
@@ -101,6 +110,8 @@ def read_bytes(data: bytes, file: str) -> Program:
 
     from asyncrt.formats.mlir import parse
 
+    if _CONTROL_BYTE.search(data, 0, HEAD_SIZE):
+        refuse_foreign_file(data[:HEAD_SIZE], file)
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

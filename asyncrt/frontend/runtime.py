@@ -88,6 +88,7 @@ class Runtime:
         outputs: Mapping[str, str] | None = None,
         fallback: str | None = None,
         device: str | None = None,
+        outside_assets: bool = False,
     ) -> LoadedProgram: ...
 
     def load(self, source: Any, **options: Any) -> Any:
@@ -107,6 +108,7 @@ class Runtime:
         outputs: Mapping[str, str] | None = None,
         fallback: str | None = None,
         device: str | None = None,
+        outside_assets: bool = False,
     ) -> LoadedProgram:
         if fallback not in (None, "tensorflow"):
             raise ValueError(f"fallback must be None or 'tensorflow', not {fallback!r}")
@@ -117,6 +119,7 @@ class Runtime:
             "inputs": inputs and dict(inputs),
             "outputs": outputs and dict(outputs),
             "fallback": fallback,
+            "outside_assets": outside_assets,
         }
         if isinstance(source, Program):
             program = source
@@ -181,14 +184,22 @@ def load(
     outputs: Mapping[str, str] | None = None,
     fallback: str | None = None,
     device: str | None = None,
+    outside_assets: bool = False,
 ) -> LoadedProgram:
     """Load a program, with its own variables and resources, on the default runtime.
 
     `source` is a `Program`, an MLIR, BEF or GraphDef file, or a SavedModel folder. `tags` picks a
     SavedModel's graph. `inputs` and `outputs` name a frozen graph's tensors. With
     `fallback="tensorflow"`, TensorFlow runs the ops that asyncrt lacks. `device` runs the whole
-    program on a device's workers. Raises `ProgramError` for input that cannot be loaded.
+    program on a device's workers. `outside_assets=True` lets a SavedModel's assets be links to
+    files outside its folder. Raises `ProgramError` for input that cannot be loaded.
     """
     return default_runtime().load(
-        source, tags=tags, inputs=inputs, outputs=outputs, fallback=fallback, device=device
+        source,
+        tags=tags,
+        inputs=inputs,
+        outputs=outputs,
+        fallback=fallback,
+        device=device,
+        outside_assets=outside_assets,
     )

@@ -38,6 +38,7 @@ class Settings(_Checked):
     load_retry_interval_micros: int = _setting(60_000_000, "the wait before each of those")
     saved_model_tags: str = _setting("", "the tags of the graph to load, with commas between")
     fallback: str = _setting("", "'tensorflow' runs the ops that lack a kernel on TensorFlow")
+    outside_assets: bool = _setting(False, "let assets be links to files outside a model's folder")
     enable_model_warmup: bool = _setting(True, "run a version's warm-up file before it serves")
     num_request_iterations_for_warmup: int = _setting(1, "the runs of each warm-up request", 0)
     enable_signature_method_name_check: bool = _setting(

@@ -11,7 +11,9 @@ from asyncrt.values.tensor import as_array
 from tests.conftest import SHARED, needs_shared
 from tests.tensorflow.support import MODELS, assert_matches, load, through_bef
 
-CASES = sorted((SHARED / "tensorflow").glob("*/*/case.json"))
+CASES = sorted(
+    file for name in ("tensorflow", "more-models") for file in (SHARED / name).glob("*/*/case.json")
+)
 FIXTURES = sorted(MODELS.iterdir())
 stored = pytest.mark.parametrize("as_bef", [False, True], ids=["direct", "bef"])
 

@@ -151,6 +151,79 @@ def test_an_asset_cannot_leave_the_folder(folder, tmp_path, way):
         read_tensorflow(folder)
 
 
+async def test_a_switch_allows_assets_that_are_links(folder, tmp_path):
+    asset = folder / "assets" / "words.txt"
+    asset.symlink_to(asset.rename(tmp_path / "blob"))
+    with pytest.raises(
+        ProgramError, match=r"link to .*blob.*outside_assets=True .--outside-assets"
+    ):
+        load(folder)
+    found = await load(folder, outside_assets=True)["find"](words=["milk"])
+    assert np.asarray(found["ids"]).tolist() == [2]
+    command = [sys.executable, "-m", "asyncrt", "show", folder, "--outside-assets"]
+    assert "find" in subprocess.run(command, capture_output=True, text=True).stdout
+    edit(folder, lambda m: setattr(m.meta_graphs[0].asset_file_def[0], "filename", "../../blob"))
+    with pytest.raises(ProgramError, match="lies outside the model's folder"):
+        load(folder, outside_assets=True)
+
+
+def without_init_op(model):
+    model.meta_graphs[0].collection_def.pop("saved_model_main_op")
+
+
+async def test_a_model_with_no_init_op_runs_its_table_initializers(tmp_path):
+    folder = shutil.copytree(MODELS / "version_1", tmp_path / "model")
+    edit(folder, without_init_op)
+    inputs = {"x": [1, 2], "n": 2, "word": "milk"}
+    wanted = await load(MODELS / "version_1")["flow"](**inputs)
+    np.testing.assert_array_equal((await load(folder)["flow"](**inputs))["y"], wanted["y"])
+
+
+async def test_a_table_initializer_that_cannot_run_stops_only_what_needs_it(tmp_path):
+    folder = shutil.copytree(MODELS / "version_1", tmp_path / "model")
+    edit(folder, without_init_op)
+    edit(folder, lambda model: model.meta_graphs[0].collection_def.pop("saved_model_assets"))
+    model = load(folder)
+    assert int((await model["count"](n=1))["count"]) == 11
+    with pytest.raises(ProgramError, match="not one of the model's assets"):
+        model["flow"]
+
+
+@pytest.mark.parametrize("name", ["account", "layers", "version_1"])
+def test_variables_that_nothing_restores_are_refused_at_load(name, tmp_path):
+    folder = shutil.copytree(MODELS / name, tmp_path / "model")
+    edit(folder, lambda model: model.meta_graphs[0].ClearField("saver_def"))
+    with pytest.raises(ProgramError, match=r"the variable '.+' cannot be restored"):
+        load(folder)
+
+
+@pytest.mark.parametrize("name", ["model.weights.h5", "model.onnx", "keras_metadata.pb", "a.mlir"])
+def test_a_folder_is_a_saved_model_whatever_lies_beside_it(folder, name):
+    (folder / name).write_bytes(b"\x89HDF")
+    assert "find" in load(folder)
+
+
+ZIP = b"PK\x03\x04" + bytes(26)
+FOREIGN = {
+    "onnx": (b"\x08\x08\x12\x07pytorch", "an ONNX model"),
+    "tflite": (b"\x1c\0\0\0TFL3\x14\0", "a TensorFlow Lite model"),
+    "pt": (ZIP + b"archive/data.pkl", "a PyTorch file"),
+    "pth": (b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", "a PyTorch file"),
+    "safetensors": (b'\x40\0\0\0\0\0\0\0{"w":', "a safetensors file"),
+}
+
+
+@pytest.mark.parametrize("suffix", FOREIGN)
+def test_another_frameworks_file_is_called_what_it_is(suffix, tmp_path):
+    content, kind = FOREIGN[suffix]
+    for name in (f"model.{suffix.upper()}", "model.pb", "model"):
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(ProgramError, match=f"{name}: error: this is {kind}"):
+            load(tmp_path / name)
+    with pytest.raises(ProgramError, match=f"the folder holds {kind}"):
+        load(tmp_path)
+
+
 def test_a_table_cannot_be_filled_from_a_file_that_is_no_asset(tmp_path):
     folder = shutil.copytree(MODELS / "version_1", tmp_path / "model")
     edit(folder, lambda model: model.meta_graphs[0].collection_def.pop("saved_model_assets"))

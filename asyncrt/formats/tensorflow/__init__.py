@@ -11,6 +11,7 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from asyncrt.formats.foreign import refuse_foreign_folder
 from asyncrt.formats.tensorflow.frozen import read_frozen_graph
 from asyncrt.formats.tensorflow.messages import blaming
 from asyncrt.formats.tensorflow.model import build_program
@@ -28,15 +29,11 @@ def read_tensorflow(
     inputs: Mapping[str, str] | None = None,
     outputs: Mapping[str, str] | None = None,
     fallback: str | None = None,
+    outside_assets: bool = False,
 ) -> Program:
     """Read a SavedModel, by its folder or its main file, or a frozen graph."""
     file = Path(path)
     with blaming(file):
-        if _is_keras(file):
-            raise ProgramError(
-                "this is Keras's own format, which only Keras can run. Export it as a SavedModel: "
-                f"keras.saving.load_model({str(file)!r}).export('model/')"
-            )
         if file.is_dir():
             file = _model_file(file)
     with blaming(file):
@@ -47,24 +44,17 @@ def read_tensorflow(
         elif inputs or outputs:
             raise ProgramError("a SavedModel's signatures already name its inputs and outputs")
         else:
-            model = read_saved_model(file, tags, fallback)
+            model = read_saved_model(file, tags, fallback, outside_assets)
         return build_program(model, os.fspath(path))
 
 
-def _is_keras(path: Path) -> bool:
-    if path.is_dir():
-        return (path / "model.weights.h5").exists()
-    if path.suffix.lower() in (".keras", ".h5", ".hdf5"):
-        return True
-    with path.open("rb") as file:
-        return file.read(4) in (b"PK\x03\x04", b"\x89HDF")
-
-
 def _model_file(folder: Path) -> Path:
-    entries = {entry.name.lower(): entry for entry in folder.iterdir()}
+    # In this order a name in lower case replaces any other spelling of it.
+    entries = {entry.name.lower(): entry for entry in sorted(folder.iterdir())}
     for name in _MODEL_FILES:
         if name in entries:
             return entries[name]
+    refuse_foreign_folder(folder)
     problem = f"not a SavedModel: the folder has no {' or '.join(_MODEL_FILES)}"
     if inner := sorted(file.parent for name in _MODEL_FILES for file in folder.glob(f"*/{name}")):
         problem += f"; did you mean {inner[-1]}?"

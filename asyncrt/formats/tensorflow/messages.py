@@ -92,7 +92,13 @@ SAVED_MODEL_SCHEMA = Schema(
         ],
         "MetaInfoDef": ["OpList stripped_op_list = 2", "repeated string tags = 4"],
         "SaverDef": ["string filename_tensor_name = 1", "string restore_op_name = 3"],
-        "CollectionDef": ["NodeList node_list = 1", "AnyList any_list = 5"],
+        "CollectionDef": [
+            "NodeList node_list = 1",
+            "BytesList bytes_list = 2",
+            "AnyList any_list = 5",
+        ],
+        "BytesList": ["repeated bytes value = 1"],
+        "VariableDef": ["string initializer_name = 2"],
         "NodeList": ["repeated string value = 1"],
         "AnyList": ["repeated google.protobuf.Any value = 1"],
         "SignatureDef": [

@@ -27,6 +27,8 @@ _T = TypeVar("_T")
 
 SET_UP_FUNCTION = "_tfrt_resource_init"
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+_FILLED_TABLES = ("HashTable", "HashTableV2")
+_NEED_NO_VALUE = ("AssignVariableOp", "VarIsInitializedOp")
 # Up to this version of GraphDef, a placeholder's empty shape meant any shape.
 _LAST_WITHOUT_SCALAR_PLACEHOLDERS = 21
 
@@ -55,6 +57,10 @@ class Model:
     assets: Sequence[Path] = ()
     checkpoint: Checkpoint | None = None
     unset_variables: ProgramError | None = None  # raised if a variable is used but never set
+    # Further steps, which the model does not ask for. A failure refuses only what needs them.
+    default_set_up: Sequence[Sequence[str]] = ()
+    # Version 2 does. In version 1, a signature may be the first to set a variable.
+    restores_everything: bool = False
 
 
 def describe_port(
@@ -87,7 +93,7 @@ def build_program(model: Model, file: str) -> ir.Program:
     if SET_UP_FUNCTION in model.signatures:
         raise ProgramError(f"a signature cannot be named {SET_UP_FUNCTION}")
     folder = Folder()
-    set_up, graphs, refusals = _specialize(model, folder)
+    set_up, graphs, refusals = _specialize_all(model, folder)
     if not graphs:
         raise ProgramError(next(iter(refusals.values())))
     emitter = Emitter(model.signatures)
@@ -111,12 +117,52 @@ def build_program(model: Model, file: str) -> ir.Program:
     return ir.Program(tuple(emitter.functions), file=file)
 
 
-def _specialize(model: Model, folder: Folder) -> tuple[Graph, dict[str, Graph], dict[str, str]]:
-    """Return the pruned graphs of the set-up and the signatures, and why any of those has none."""
+class _Graphs(NamedTuple):
+    set_up: Graph
+    signatures: dict[str, Graph]
+    refusals: dict[str, str]  # why each of the other signatures has no graph
+
+
+def _specialize_all(model: Model, folder: Folder) -> _Graphs:
+    """Build every graph, and refuse the signatures that need state which nothing sets."""
+    failure = None
+    try:
+        found = _specialize(model, folder, [*model.set_up, *model.default_set_up])
+    except ProgramError as error:
+        if not model.default_set_up:
+            raise
+        found, failure = _specialize(model, folder, model.set_up), error.message
+    is_set = _handles([found.set_up])
+    if not model.restores_everything:
+        is_set |= _first_set_by_callers(found.signatures.values())
+    for name, graph in list(found.signatures.items()):
+        for handle in sorted(_handles([graph]) - is_set, key=lambda handle: handle.name):
+            if handle.op == VARIABLE or (failure and handle.op in _FILLED_TABLES):
+                found.refusals.setdefault(name, failure or _not_restored(handle))
+                found.signatures.pop(name, None)
+    return found
+
+
+def _not_restored(variable: Node) -> str:
+    return (
+        f"the variable {variable.attribute('shared_name')!r} cannot be restored: neither the "
+        "model's saver nor its init op sets it, as happens to a ShardedVariable or with "
+        "experimental_skip_saver. Export the model with plain variables and a saver"
+    )
+
+
+def _first_set_by_callers(roots: Iterable[Graph]) -> set[Node]:
+    """Return the variables that a signature assigns, or asks about before it reads them."""
+    nodes = (node for root in roots for graph in root.walk() for node in graph.nodes)
+    return {v.node for node in nodes if node.op in _NEED_NO_VALUE for v in node.inputs[:1]}
+
+
+def _specialize(model: Model, folder: Folder, targets: Sequence[Sequence[str]]) -> _Graphs:
+    """Return the pruned graphs of the signatures, and of a set-up that runs these steps."""
     library = model.library
     refusals: dict[str, str] = {}
     fed = [[tensor] for tensor in model.paths]
-    steps = [library.extract(library.main, Cut(fed, (), targets)) for targets in model.set_up]
+    steps = [library.extract(library.main, Cut(fed, (), step)) for step in targets]
     sources = _try_each(functools.partial(_extract, library), model.signatures, refusals)
     folder.allow(library.stored_size + (model.checkpoint.size if model.checkpoint else 0))
     paths = [folder.constant(np.array(bytes(path), object)) for path in model.paths.values()]
@@ -128,13 +174,13 @@ def _specialize(model: Model, folder: Folder) -> tuple[Graph, dict[str, Graph], 
         graphs = _try_each(specializer.signature, sources, refusals)
         for graph in (set_up, *graphs.values()):
             prune(graph)
-        used = _variables([set_up, *graphs.values()])
+        used = {node for node in _handles([set_up, *graphs.values()]) if node.op == VARIABLE}
         if used.isdisjoint(state.frozen):
             break
         state.mutable |= used
-    if model.unset_variables and used - _variables([set_up]):
+    if model.unset_variables and used - _handles([set_up]):
         raise model.unset_variables
-    return set_up, graphs, refusals
+    return _Graphs(set_up, graphs, refusals)
 
 
 def _try_each(
@@ -179,9 +225,9 @@ def _extract(library: Library, signature: Signature) -> Graph:
     return library.extract(library.main, Cut(parameters, [p.tensor for p in signature.outputs]))
 
 
-def _variables(roots: Iterable[Graph]) -> set[Node]:
+def _handles(roots: Iterable[Graph]) -> set[Node]:
     used = {value.node for root in roots for graph in root.walk() for value in graph.uses()}
-    return {node for node in used if isinstance(node, Handle) and node.op == VARIABLE}
+    return {node for node in used if isinstance(node, Handle)}
 
 
 def _ports_attribute(ports: Sequence[Port]) -> ir.ArrayAttr:

@@ -18,7 +18,9 @@ _TRAIN_SIGNATURE = "__saved_model_train_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
 
-def read_saved_model(file: Path, tags: Collection[str] | None, fallback: str | None) -> Model:
+def read_saved_model(
+    file: Path, tags: Collection[str] | None, fallback: str | None, outside_assets: bool
+) -> Model:
     meta = _choose(read_message(file, SAVED_MODEL_SCHEMA, "SavedModel").meta_graphs, tags)
     library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op, fallback)
     signatures = {
@@ -32,8 +34,12 @@ def read_saved_model(file: Path, tags: Collection[str] | None, fallback: str | N
     }
     if not signatures:
         raise ProgramError("the model has no signatures: export it with `signatures=`")
-    paths = dict(_assets(library, meta, file.parent))
-    model = Model(library, signatures, [_init_nodes(meta)], paths, list(paths.values()))
+    paths = dict(_assets(library, meta, file.parent, outside_assets))
+    init_nodes = _init_nodes(meta)
+    model = Model(library, signatures, [init_nodes], paths, list(paths.values()))
+    if not init_nodes:
+        model.default_set_up = _default_init_steps(meta)
+    model.restores_everything = _INIT_SIGNATURE in meta.signature_def
     index = file.parent / "variables" / "variables.index"
     if not os.path.lexists(index):
         message = "the checkpoint is missing, and the model needs its variables"
@@ -71,6 +77,14 @@ def _init_nodes(meta: Any) -> list[str]:
     return list(map(_node_name, names))
 
 
+def _default_init_steps(meta: Any) -> list[list[str]]:
+    """What TensorFlow runs for a version 1 model with no init op: local variables, then tables."""
+    stored = meta.collection_def["local_variables"].bytes_list.value
+    variables = [SAVED_MODEL_SCHEMA.parse("VariableDef", each).initializer_name for each in stored]
+    tables = meta.collection_def["table_initializer"].node_list.value
+    return [list(map(_node_name, names)) for names in (variables, tables) if names]
+
+
 def _ports(library: Library, infos: Mapping[str, Any]) -> list[Port]:
     """Describe tensors in order of name. A sparse or ragged one gives a port for each part."""
     ports = []
@@ -91,7 +105,9 @@ def _port(library: Library, name: str, info: Any) -> Port:
     return describe_port(library, name, info.name, dtype, shape_dims(info.tensor_shape))
 
 
-def _assets(library: Library, meta: Any, folder: Path) -> Iterator[tuple[Tensor, Path]]:
+def _assets(
+    library: Library, meta: Any, folder: Path, follows_links: bool
+) -> Iterator[tuple[Tensor, Path]]:
     packed = meta.collection_def["saved_model_assets"].any_list.value
     assets = meta.asset_file_def or [
         SAVED_MODEL_SCHEMA.parse("AssetFileDef", a.value) for a in packed
@@ -99,7 +115,14 @@ def _assets(library: Library, meta: Any, folder: Path) -> Iterator[tuple[Tensor,
     root = Path(os.path.realpath(folder))
     for asset in assets:
         name = asset.filename
-        path = None if "\0" in name else Path(os.path.realpath(root / "assets" / name))
-        if path is None or not path.is_relative_to(root):
+        written = Path(os.path.normpath(root / "assets" / name))
+        if "\0" in name or not written.is_relative_to(root):
             raise ProgramError(f"the asset {name!r} lies outside the model's folder")
+        path = Path(os.path.realpath(written))
+        if not path.is_relative_to(root) and not follows_links:
+            raise ProgramError(
+                f"the asset {name!r} is a link to {path}, outside the model's folder; if you trust "
+                "the model, load it with outside_assets=True (--outside-assets, or for the server "
+                "--outside_assets)"
+            )
         yield library.main.tensor(asset.tensor_info.name), path
