@@ -135,12 +135,17 @@ def truncate_mod(site: Site, *, T: DType) -> Body:
 
 
 def _declare_zero_where(name: str, position: int, combine: Body) -> None:
-    """Declare an op that gives 0 wherever one operand is 0, whatever `combine` makes of it."""
+    """Declare an op that gives 0 wherever one operand is 0, whatever `combine` makes of it.
+
+    TensorFlow's kernels take a denormal for 0. It matters most here, where 1 / denormal overflows.
+    """
 
     @tf_op(name, BINARY, T=INEXACT, fresh=True)
     def bind(site: Site, *, T: DType) -> Body:
         zero = np.zeros((), T.numpy)
-        return lambda *operands: np.where(operands[position] == zero, zero, combine(*operands))
+        # A denormal float16 becomes a normal float32, in which TensorFlow computes.
+        tiny = np.finfo(np.float64 if T.name in ("float64", "complex128") else np.float32).tiny
+        return lambda *operands: np.where(abs(operands[position]) < tiny, zero, combine(*operands))
 
 
 _declare_zero_where("DivNoNan", 1, np.divide)

@@ -39,12 +39,17 @@ def _declare(name: str, signature: str, types: frozenset[str], formula: Body) ->
         return _paired(formula)
 
 
+def _masked(formula: Body) -> Body:
+    """A gradient of zero stays zero, even where the derivative is infinite."""
+    return lambda y, dy: np.where(dy == 0, dy.dtype.type(0), formula(y, dy))
+
+
 _FROM_RESULT = "y: T, dy: T -> z: T"
 _declare("SigmoidGrad", _FROM_RESULT, INEXACT, lambda y, dy: dy * y * (1 - y))
 _declare("TanhGrad", _FROM_RESULT, INEXACT, lambda y, dy: dy * (1 - y * y))
-_declare("SqrtGrad", _FROM_RESULT, INEXACT, lambda y, dy: 0.5 * dy / np.conj(y))
-_declare("RsqrtGrad", _FROM_RESULT, INEXACT, lambda y, dy: -0.5 * dy * np.conj(y * y * y))
-_declare("ReciprocalGrad", _FROM_RESULT, INEXACT, lambda y, dy: -dy * np.conj(y * y))
+_declare("SqrtGrad", _FROM_RESULT, INEXACT, _masked(lambda y, dy: 0.5 * dy / np.conj(y)))
+_declare("RsqrtGrad", _FROM_RESULT, INEXACT, _masked(lambda y, dy: -0.5 * dy * np.conj(y * y * y)))
+_declare("ReciprocalGrad", _FROM_RESULT, INEXACT, _masked(lambda y, dy: -dy * np.conj(y * y)))
 
 _FROM_FEATURES = "gradients: T, features: T -> backprops: T"
 _declare("ReluGrad", _FROM_FEATURES, REALS, lambda dy, x: dy * (x > 0))

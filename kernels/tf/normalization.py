@@ -72,12 +72,13 @@ def _inference(site: Site, axis: int, epsilon: float, spares: int) -> Body:
         if not scale.shape == offset.shape == mean.shape == variance.shape:
             raise ValueError("scale, offset, mean and variance must have the same shape")
         factor = widen(scale) / np.sqrt(widen(variance) + epsilon)
-        shift = widen(offset) - widen(mean) * factor
+        centre, shift = widen(mean), widen(offset)
         statistics = (mean, variance, mean, variance, *[np.zeros((), mean.dtype)] * spares)
 
         def normalize(x: Tensor, *_: Tensor) -> Tensor:
             _check_channels(x, axis, factor)
-            scaled = _per_channel(np.multiply, widen(x), factor, axis, owned)
+            centred = _per_channel(np.subtract, widen(x), centre, axis, owned)
+            scaled = _per_channel(np.multiply, centred, factor, axis, reuse=True)
             y = _per_channel(np.add, scaled, shift, axis, reuse=True)
             return (y.astype(x.dtype, copy=False), *statistics)
 

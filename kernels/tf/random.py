@@ -60,8 +60,12 @@ def _entropy(count: int) -> Tensor:
     return np.frombuffer(os.urandom(4 * count), np.uint32)
 
 
-def _stream(seed: int, seed2: int) -> Callable[[int], _Words]:
-    """A function that reserves the words for a call that makes so many elements."""
+def _stream(site: Site, seed: int, seed2: int, number: int) -> Callable[[int], _Words]:
+    """A function that reserves the words for a call that makes so many elements.
+
+    Ops share one if they have the same `stream`, which is not one of TensorFlow's attributes. The
+    importer gives it to the copies that it makes of one op.
+    """
     if not seed and not seed2:
         return lambda _: _entropy
     lock = threading.Lock()
@@ -73,7 +77,8 @@ def _stream(seed: int, seed2: int) -> Callable[[int], _Words]:
             start, counter = counter, counter + size * _BLOCKS_RESERVED
         return functools.partial(_philox, seed & _LONG, start)
 
-    return reserve
+    key = "random stream", number, seed, seed2
+    return site.resources.setdefault(key, reserve) if number else reserve
 
 
 def _uniform(dtype: DType, size: int, words: _Words) -> Tensor:
@@ -117,8 +122,8 @@ def _declare(stateful: str, stateless: str, distribution: _Distribution) -> None
         work=_work,
         shaped_by="shape",
     )
-    def draw(site: Site, *, dtype: DType, seed: int = 0, seed2: int = 0) -> Body:
-        reserve = _stream(seed, seed2)
+    def draw(site: Site, *, dtype: DType, seed: int = 0, seed2: int = 0, stream: int = 0) -> Body:
+        reserve = _stream(site, seed, seed2, stream)
 
         def fill(shape: Tensor) -> Tensor:
             dimensions = _dimensions(shape)
@@ -214,12 +219,14 @@ _MULTINOMIAL: dict[str, Any] = {
     state="random",
     **_MULTINOMIAL,
 )
-def multinomial(site: Site, *, seed: int = 0, seed2: int = 0, output_dtype: DType = INT64) -> Body:
-    reserve = _stream(seed, seed2)
+def multinomial(
+    site: Site, *, seed: int = 0, seed2: int = 0, output_dtype: DType = INT64, stream: int = 0
+) -> Body:
+    reserve = _stream(site, seed, seed2, stream)
 
     def draw(logits: Tensor, num_samples: Tensor) -> Tensor:
         count = _sample_count(logits, num_samples)
-        per_row = -(-count // 4) * (8 if logits.dtype == np.float64 else 4)
+        per_row = -(-count // 4) * 8  # TensorFlow reserves two words a draw, by fours.
         return _categories(logits, count, reserve(len(logits) * per_row), output_dtype)
 
     return draw

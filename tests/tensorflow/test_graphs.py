@@ -95,6 +95,47 @@ async def test_folding_into_weights_keeps_the_answer(last, operand, expected, tr
     np.testing.assert_allclose(both["sum"], x @ w + b)
 
 
+@pytest.mark.parametrize(
+    ("x", "w", "steps"),
+    [
+        ([2, 1], [1e3, -1e3], [("Mul", 1e36)]),
+        ([1e9, 1e9], [1, -1], [("Mul", 1e30)]),
+        ([2e30, 1e30], [1e-25, 1e-25], [("Mul", 1e-25)]),
+        ([0, 1e30], [1, 1e-25], [("RealDiv", 1e25)]),
+        ([1e20, 0], [1e10, 1], [("Mul", 1e-30), ("Mul", 1e-20)]),
+        ([1e-9, 0], [1e36, 1], [("Mul", 1e3)]),
+        ([-1e38, 0], [3, 1], [("AddV2", 3e38), ("AddV2", 3e38)]),
+        ([-1e38, 0], [3, 1], [("AddV2", 3e38), ("Mul", 10)]),
+    ],
+)
+async def test_folding_keeps_within_the_range_of_floats(x, w, steps, tmp_path):
+    x, w = np.float32([x]), np.float32([w]).T
+    nodes, wanted = [X, const("w", w), node("y0", "MatMul", "x", "w", T=F32)], x @ w
+    for index, (op, operand) in enumerate(steps):
+        nodes.append(const(f"c{index}", np.float32(operand)))
+        nodes.append(node(f"y{index + 1}", op, f"y{index}", f"c{index}", T=F32))
+        with np.errstate(all="ignore"):
+            wanted = {"Mul": np.multiply, "RealDiv": np.divide, "AddV2": np.add}[op](
+                wanted, operand
+            )
+    nodes.append(node("y", "Identity", f"y{len(steps)}", T=F32))
+    np.testing.assert_allclose(await answer(read_graph(tmp_path, nodes), x=x), wanted, 1e-6)
+
+
+async def test_batch_normalisation_far_from_zero_subtracts_its_mean_first(tmp_path):
+    values = {"gamma": 1.3, "beta": 0, "mean": 1e6, "variance": 1}
+    nodes = [X, *(const(name, np.float32([value])) for name, value in values.items())]
+    options = {"T": F32, "U": F32, "is_training": False, "epsilon": 0.0}
+    nodes.append(node("y", "FusedBatchNormV3", "x", *values, **options))
+    y = await answer(read_graph(tmp_path, nodes), x=np.float32([[[[1e6 + 0.25]]]]))
+    np.testing.assert_allclose(y, 0.325, 1e-6)
+
+
+async def test_a_control_input_may_name_a_functions_argument(tmp_path):
+    negate = function("negate", [node("n", "Neg", "x", "^x", T=F32)], "n:y:0")
+    assert await answer(read_graph(tmp_path, [X, call("y", "negate", "x")], [negate]), x=2) == -2
+
+
 def interleaved_branches():
     """`-exp(x) * |x|` or `x`, with a node from outside between those of the true branch."""
     return [

@@ -123,3 +123,15 @@ def test_concurrent_optimiser_steps_lose_no_update():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(step, range(100)))
     assert (run_op("ReadVariableOp", resource=var, dtype=FLOAT32) == -5050).all()
+
+
+@pytest.mark.parametrize("name", ["SqrtGrad", "RsqrtGrad", "ReciprocalGrad"])
+def test_a_masked_gradient_stays_zero(name):
+    y = np.float32([0, np.inf, np.nan])
+    assert run_op(name, y=y, dy=np.zeros_like(y)).tolist() == [0, 0, 0]
+
+
+def test_a_guard_on_zero_takes_a_denormal_for_zero():
+    y = np.float32([1e-40, -1e-45, 2e-38])
+    assert run_op("DivNoNan", x=y, y=y).tolist() == [0, 0, 1]
+    assert run_op("DivNoNan", x=np.float16(1e-7), y=np.float16(1e-7)) == 1

@@ -67,6 +67,8 @@ class Source:
             node = self.node(name)
             inputs = [self.tensor(text) for text in node.input if text[:1] != "^"]
             controls = [text[1:] for text in node.input if text[:1] == "^"]
+            # One that names a function's argument has nothing to wait for.
+            controls = [c for c in controls if c in self.nodes or c not in self._parameters]
             position = self._positions[name]
             self._definitions[name] = Definition(
                 name, node.op, inputs, controls, node.attr, position

@@ -76,6 +76,10 @@ class Node:
     def has_effect(self) -> bool:
         return self.state in ("writes", "effect")
 
+    @property
+    def is_seeded(self) -> bool:
+        return bool(self.attribute("seed") or self.attribute("seed2"))
+
     def attribute(self, name: str, default: Any = None) -> Any:
         """Return a scalar attribute's plain value, and a list's or a tensor's as it is."""
         value = self.attributes.get(name)

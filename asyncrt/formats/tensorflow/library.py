@@ -218,7 +218,8 @@ class _Assembler:
             callees = [f.name for value in values for f in value.list.func or [value.func]]
             node.bodies = tuple(map(library.function, callees))
         elif info := library.catalog.find(op):
-            node.state = info.state
+            # A seeded op reads its generator, so its draws keep the order of a loop's iterations.
+            node.state = "reads" if info.state == "random" and node.is_seeded else info.state
         else:
             node.state = "effect"  # for all that is known
             if any(output.name for output in outputs):

@@ -4,6 +4,7 @@ Bodies are copied with the very values that they are given, so a weight stays a 
 loop or a branch. Only what a loop really changes is left as its parameters.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -28,7 +29,8 @@ from asyncrt.formats.tensorflow.graph import (
 from asyncrt.formats.tensorflow.op_catalog import OpCatalog
 from asyncrt.formats.tensorflow.state import VARIABLE, ModelState
 from asyncrt.formats.tensorflow.weights import split_batch_norm
-from asyncrt.ir import ArrayAttr
+from asyncrt.ir import ArrayAttr, IntAttr
+from asyncrt.registry.tf_ops import find_op
 
 _NO_OPS = ("NoOp", "DisableCopyOnRead")
 
@@ -41,6 +43,7 @@ class Specializer:
         # No function calls itself, so each source node has one current copy at a time.
         self._copies: dict[Node, Sequence[Value]] = {}
         self._set_up: Builder | None = None
+        self._stream_numbers = itertools.count(1)
 
     def signature(self, source: Graph) -> Graph:
         graph = Graph(source.parameters.arity)
@@ -140,15 +143,28 @@ class Specializer:
             return [replaced.get(index, value) for index, value in enumerate(values)]
 
         initial = self._dereference([values[index] for index in changing], builder)
+        before = len(builder.graph.nodes)
         first = self._inline(condition, with_changing(initial), builder)
         body = Graph(len(changing))
         inner = self._builder(body)
         stepped = self._inline(step, with_changing(body.parameters.outputs), inner)
         following = [stepped[index] for index in changing]
+        after = len(body.nodes)
         body.results = self._inline(condition, with_changing(following), inner) + following
+        self._share_generators(builder.graph.nodes[before:], body.nodes[after:])
         state = joint_state([body])
         made = Node(LOOP, first + initial, {}, len(changing), node.name, state, (body,))
         return with_changing(builder.add(made))
+
+    def _share_generators(self, *copies: Sequence[Node]) -> None:
+        """Make the two copies of a seeded op in a loop's condition continue each other's draws."""
+        streams: dict[str, IntAttr] = {}
+        for nodes in copies:
+            inner = (graph.nodes for node in nodes for body in node.bodies for graph in body.walk())
+            for node in itertools.chain(nodes, *inner):
+                if node.is_seeded and (op := find_op(node.op)) and "stream" in op.parameters:
+                    stream = streams.setdefault(node.name, IntAttr(next(self._stream_numbers)))
+                    node.attributes = node.attributes | {"stream": stream}
 
     def _batch(self, node: Node, builder: Builder) -> list[Value]:
         """The body gets its own copy of each captured weight, and only the rest are passed."""

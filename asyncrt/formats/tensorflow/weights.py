@@ -4,8 +4,11 @@ A fused batch normalisation is first split into a Mul and an Add, which is how K
 anyway. Then, where nothing else reads the values in between:
 
     (x @ w + b) * scale + shift  ->  x @ (w * scale) + (b * scale + shift)
+
+Neither step is taken where it could change a result by more than rounding.
 """
 
+import functools
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +24,12 @@ _FLOATS = ("float32", "float64")
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _TRAILING_AXES = {"NHWC": 0, "NDHWC": 0, "NCHW": 2, "NCDHW": 3}  # after the channels
 _SPATIAL_AXES = [ArrayAttr((IntAttr(axis),)) for axis in (1, 2, -3, -2)]
+# The terms of a product may cancel, so a large scale could make them overflow where their sum would
+# not. Up to this one, that takes terms of 1e32.
+_LARGEST_SCALE = 2.0**20
+# `x * a + b` subtracts the mean last, so its rounding error grows with the mean. This bounds the
+# mean's share of `b`, against the size of the results.
+_LARGEST_SHIFT = 2.0**10
 # For each product: the rank of its weights, their axes that make up its output's channels, and the
 # least rank of that output.
 _PRODUCTS = {
@@ -53,6 +62,10 @@ def split_batch_norm(node: Node, builder: Builder) -> Value | None:
     with np.errstate(all="ignore"):
         scale = gamma / np.sqrt(variance + epsilon)
         terms = {"Mul": scale.astype(np.float32), "AddV2": (beta - mean * scale).astype(np.float32)}
+        is_sound = abs(mean * scale) <= _LARGEST_SHIFT * (abs(gamma) + abs(beta))
+        is_sound &= np.isfinite(terms["Mul"]) & np.isfinite(terms["AddV2"])
+    if not is_sound.all():
+        return None
     value = node.inputs[0]
     for op, term in terms.items():
         operand = builder.folder.constant(term.reshape(term.shape + (1,) * _TRAILING_AXES[layout]))
@@ -76,6 +89,33 @@ class _Layer:
     def channel_shape(self) -> list[int]:
         """The shape in which a vector of channels lines up with the weights."""
         return [size if axis in self.axes else 1 for axis, size in enumerate(self.weights.shape)]
+
+    @functools.cached_property
+    def magnitudes(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The least and the greatest of each channel's weights, less those that count as zero."""
+        sizes, limits = abs(self.weights.array), np.finfo(self.weights.dtype.numpy)
+        others = tuple(axis for axis in range(sizes.ndim) if axis not in self.axes)
+        least = np.where(sizes < limits.tiny, np.inf, sizes).min(others)
+        return least.ravel().astype(np.float64), sizes.max(others).ravel().astype(np.float64)
+
+    def multiply(self, factor: NDArray[Any]) -> bool:
+        """Take in a factor, unless a weight or the bias would leave the range of its dtype."""
+        limits, (least, greatest) = np.finfo(self.weights.dtype.numpy), self.magnitudes
+        before = 1.0 if self.scale is None else self.scale
+        size = abs(before * factor)
+        fits = (size * np.minimum(least, 1) >= limits.tiny) | (before == 0) | (factor == 0)
+        fits &= (size * greatest <= limits.max) & (np.maximum(size, abs(factor)) <= _LARGEST_SCALE)
+        if not fits.all() or not self.set_bias(self.bias * factor):
+            return False
+        self.scale = before * factor
+        return True
+
+    def set_bias(self, bias: NDArray[Any]) -> bool:
+        """Take a new bias, unless it overflows."""
+        fits = bool(np.isfinite(bias.astype(self.weights.dtype.numpy)).all())
+        if fits:
+            self.bias = bias
+        return fits
 
     def per_channel(self, value: Value) -> NDArray[Any] | None:
         """Return a constant as a vector over the channels, if it varies along no other axis."""
@@ -172,14 +212,11 @@ def _extend(layer: _Layer, node: Node, side: int) -> bool:
     if vector is None:
         return False
     if node.op == "Mul" or (node.op == "RealDiv" and side == 0 and vector.all()):
-        factor = vector if node.op == "Mul" else 1 / vector
-        layer.scale = factor if layer.scale is None else layer.scale * factor
-        layer.bias = layer.bias * factor
-    elif node.op in ("Add", "AddV2") or (node.op in ("BiasAdd", "Sub") and side == 0):
-        layer.bias = layer.bias + (-vector if node.op == "Sub" else vector)
-        if layer.bias_node is None:
-            layer.bias_node = node
-            node.inputs = [node.inputs[side]]
-    else:
+        return layer.multiply(vector if node.op == "Mul" else 1 / vector)
+    adds = node.op in ("Add", "AddV2") or (node.op in ("BiasAdd", "Sub") and side == 0)
+    if not adds or not layer.set_bias(layer.bias + (-vector if node.op == "Sub" else vector)):
         return False
+    if layer.bias_node is None:
+        layer.bias_node = node
+        node.inputs = [node.inputs[side]]
     return True
