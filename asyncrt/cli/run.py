@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="threads",
         type=_threads,
         metavar="TYPE",
-        help="s: no threads, deterministic; mstd (default): a thread per core; mstd:N",
+        help="s: no threads, deterministic; mstd (default): a thread per core; mstd:N[,M]",
     )
 
 
@@ -75,12 +75,14 @@ def _seconds(text: str) -> float:
 
 
 def _threads(text: str) -> int | None:
-    kind, _, count = text.partition(":")
+    kind, _, counts = text.partition(":")
     if text in ("s", "mstd"):
         return 0 if text == "s" else None
-    if kind == "mstd" and count.isdecimal() and int(count) > 0:
-        return int(count)
-    raise argparse.ArgumentTypeError(f"{text!r} is not s, mstd or mstd:N")
+    # A second count is TFRT's threads for blocking work. Here that pool grows as it must.
+    numbers = counts.split(",", 1)
+    if kind == "mstd" and all(number.isdecimal() and int(number) > 0 for number in numbers):
+        return int(numbers[0])
+    raise argparse.ArgumentTypeError(f"{text!r} is not s, mstd or mstd:N[,M]")
 
 
 def main(args: argparse.Namespace) -> int:

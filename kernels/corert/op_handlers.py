@@ -28,6 +28,19 @@ def create_cpu_op_handler(fallback: OpHandler) -> OpHandler:
     return OpHandler.CPU
 
 
+@declare("corert.create_kernel_fallback_op_handler", f"() -> ({OP_HANDLER})")
+@declare("corert.create_runtime_fallback_op_handler", f"() -> ({OP_HANDLER})")
+def create_fallback_op_handler() -> OpHandler:
+    """Give a handler that runs TensorFlow's ops. It is the CPU's."""
+    return OpHandler.CPU
+
+
+@declare("corert.add_kernel_fallback_implicit_conversions", f"({OP_HANDLER}) -> (!tfrt.chain)")
+@declare("corert.add_runtime_fallback_implicit_conversions", f"({OP_HANDLER}) -> (!tfrt.chain)")
+def add_implicit_conversions(handler: OpHandler) -> None:
+    """Does nothing: all handlers share one kind of tensor."""
+
+
 def _registered(site: Site) -> dict[str, OpHandler]:
     handlers: dict[str, OpHandler] = site.resources.setdefault(OpHandler, {})
     return handlers

@@ -88,17 +88,29 @@ def _show(element: Any) -> str:
     return f"{element:g}" if isinstance(element, float) else str(element)
 
 
-def _summarize(tensor: Tensor, limit: int) -> str:
-    elements = tensor.ravel()
-    shown = elements if limit < 0 else elements[:limit]
-    return " ".join(map(_show, shown.tolist())) + ("..." if shown.size < elements.size else "")
+def _nested(tensor: Tensor, limit: int) -> str:
+    """The first `limit` elements, with brackets around each part along the first axis."""
+    if tensor.ndim == 1:
+        return " ".join(map(_show, tensor[:limit].tolist()))
+    parts = []
+    for start, part in zip(range(0, limit, tensor[0].size), tensor, strict=False):
+        is_cut = part.ndim == 1 and limit - start < part.size
+        parts.append(f"[{_nested(part, limit - start)}{'...' * is_cut}]")
+    return "".join(parts)
+
+
+def summarized(tensor: Tensor, limit: int) -> str:
+    """A tensor's first elements as TensorFlow's messages have them. A negative limit is none."""
+    limit = tensor.size if limit < 0 else limit
+    shown = _nested(np.atleast_1d(tensor), limit) if tensor.size else ""
+    return shown + "..." * (limit < tensor.size)
 
 
 @tf_op("Assert", "condition: bool, data: *T ->", state="effect", transient=True, work=None)
 def assert_(site: Site, *, summarize: int = 3) -> Body:
     def body(condition: Tensor, *data: Tensor) -> None:
         if not scalar(condition, "the condition"):
-            details = " ".join(f"[{_summarize(tensor, summarize)}]" for tensor in data)
+            details = " ".join(f"[{summarized(tensor, summarize)}]" for tensor in data)
             raise ValueError(f"assertion failed: {details}")
 
     return body

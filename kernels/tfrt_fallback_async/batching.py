@@ -1,6 +1,7 @@
 """`batch_function`: concurrent requests share one call of a function, joined along axis 0."""
 
 import itertools
+import weakref
 from typing import Any
 
 from asyncrt import ProgramError
@@ -10,6 +11,7 @@ from asyncrt_kernels.tf.support import one_of
 from asyncrt_kernels.tfrt_fallback_async import forms
 from asyncrt_kernels.tfrt_fallback_async.attributes import plain_attributes
 
+_QUEUE_NAMES = ("container", "shared_name", "batching_queue")
 _SETTINGS = {
     "Tin",
     "max_batch_size",
@@ -17,14 +19,13 @@ _SETTINGS = {
     "allowed_batch_sizes",
     "enable_large_batch_splitting",
     "batch_padding_policy",
+    "disable_padding",
+    *_QUEUE_NAMES,
 }
 # These set up TensorFlow's threads and queues. Here the runtime's own limits do that.
 _HINTS = {
     "Tcaptured",
     "Tout",
-    "container",
-    "shared_name",
-    "batching_queue",
     "num_batch_threads",
     "num_warmup_batch_threads",
     "max_enqueued_batches",
@@ -45,6 +46,7 @@ _HINTS = {
     f"({ir.TENSOR_TYPE}...) -> ({ir.TENSOR_TYPE}...)",
     attributes={"device": "string", "f": "function", "op_attrs": "aggregate"},
     syntax=forms.read_batch_function,
+    error_code="InvalidArgument",
 )
 def batch_function(site: Site) -> Suspend:
     """Call a function on the rows of concurrent requests together."""
@@ -73,13 +75,21 @@ class _BatchedFunction:
         self._max_rows = _integer(attributes, "max_batch_size", 1)
         timeout = _integer(attributes, "batch_timeout_micros", 0) * 1e-6
         sizes = self._allowed_sizes(attributes)
-        rules = RowRules(self._max_rows, timeout, min([self._max_rows, *sizes[-1:]]), sizes)
+        padded_sizes = () if attributes.get("disable_padding") else sizes
+        rules = RowRules(self._max_rows, timeout, min([self._max_rows, *sizes[-1:]]), padded_sizes)
         self._check_types(site)
         batched = attributes.get("Tin")
         operand_count = site.operand_types.count(ir.TENSOR_TYPE)
         if not isinstance(batched, tuple) or not 0 < len(batched) <= operand_count:
             raise ValueError("Tin must list the types of the operands to batch: one or more")
         self._batcher = RowBatcher(self._function, len(batched), rules)
+        if attributes.get("shared_name"):
+            # Ops of one name share a queue, provided that a batch means the same to each. The table
+            # is weak because a batcher's function leads back to the resources.
+            names = [str(attributes.get(name, "")) for name in _QUEUE_NAMES]
+            key = (*names, self._function.name, len(batched), rules)
+            queues = site.resources.setdefault("batching queues", weakref.WeakValueDictionary())
+            self._batcher = queues.setdefault(key, self._batcher)
 
     def _allowed_sizes(self, attributes: dict[str, Any]) -> tuple[int, ...]:
         sizes = attributes.get("allowed_batch_sizes", ())

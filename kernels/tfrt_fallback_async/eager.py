@@ -190,9 +190,17 @@ class _TensorFlow:
             if key not in kinds:
                 raise ValueError(f"unknown attribute {key!r}")
             flat += key, self._attribute(kinds[key], value)
-        for declared in self.definition(name).attr:  # Eager mode fills in no default type itself.
-            if declared.name not in attributes and declared.default_value.type:
-                flat += declared.name, declared.default_value.type
+        # Eager mode needs the types and the lengths of the inputs before it fills in any default.
+        for declared in self.definition(name).attr:
+            default = declared.default_value
+            if declared.name in attributes:
+                continue
+            if default.type:
+                flat += declared.name, default.type
+            elif declared.type == "list(type)" and default.HasField("list"):
+                flat += declared.name, list(default.list.type)
+            elif default.HasField("i"):
+                flat += declared.name, default.i
 
         def execute(inputs: list[Any]) -> list[Any]:
             context = self._context.context()

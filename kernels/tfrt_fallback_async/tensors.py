@@ -12,10 +12,12 @@ from asyncrt.registry import (
     declare_type,
     ir,
 )
-from asyncrt.registry.tensors import as_array, expose
+from asyncrt.registry.tensors import as_array, dtype_of, expose
+from asyncrt_kernels.tf.graph import summarized
 from asyncrt_kernels.tf.support import Tensor, is_true, keeper
 
 _CHAIN, _TENSOR = ir.CHAIN_TYPE, ir.TENSOR_TYPE
+_C_NAMES = {"float16": "half", "float32": "float", "float64": "double"}
 _KEPT = "tfrt_fallback_async resources"
 
 declare_type(_TENSOR, ValueType(accept=as_array, expose=expose))
@@ -52,6 +54,14 @@ def _to_int32(tensor: Tensor) -> int:
     if tensor.ndim or tensor.dtype != "int32":
         raise ValueError(f"expected an int32 scalar, not {tensor.dtype}{list(tensor.shape)}")
     return int(tensor)
+
+
+@declare("tfrt_fallback_async.print_tensor", f"({_TENSOR}, {_CHAIN}) -> ({_CHAIN})")
+def print_tensor(tensor: Tensor) -> None:
+    """Print a tensor's type, its shape and its first three elements."""
+    name, shape = dtype_of(tensor).name, ",".join(map(str, tensor.shape))
+    values = summarized(tensor, 3)
+    print(f"Tensor<type: {_C_NAMES.get(name, name)} shape: [{shape}] values: {values}>")
 
 
 @declare_linked(

@@ -206,7 +206,9 @@ def test_error_codes_print_as_abseil_spells_them(cli):
     assert "<<error: something bad happened, code: INTERNAL>>,7," in out
 
 
-@pytest.mark.parametrize(("queue", "on_main"), [("s", 1), ("mstd", 0), ("mstd:3", 0)])
+@pytest.mark.parametrize(
+    ("queue", "on_main"), [("s", 1), ("mstd", 0), ("mstd:3", 0), ("mstd:2,2", 0)]
+)
 def test_only_the_serial_queue_has_no_threads(queue, on_main, cli):
     program = write(
         'func.func @f() -> i1 { %x = "cli_test.on_main_thread"() : () -> i1\ntfrt.return %x : i1 }'

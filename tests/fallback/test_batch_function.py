@@ -72,6 +72,40 @@ async def test_batch_is_padded_to_an_allowed_size(batches, tier):
     assert batches == [[1, 2, 3, 1]]
 
 
+async def test_padding_can_be_disabled(batches, tier):
+    sizes = "max_batch_size = 4, allowed_batch_sizes = [4]"
+    function = batched(f"{sizes}, disable_padding = true, {AT_ONCE}")
+    assert await together(function, floats(1, 2, 3)) == [[10, 20, 30]]
+    assert batches == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "wanted"),
+    [
+        ('shared_name = "q"', 'shared_name = "q"', [[1, 2]]),
+        ('shared_name = "q"', 'shared_name = "r"', [[1], [2]]),
+        ('shared_name = "q"', 'shared_name = "q", container = "c"', [[1], [2]]),
+        ('shared_name = ""', 'shared_name = ""', [[1], [2]]),
+    ],
+)
+async def test_ops_of_one_name_share_a_queue(first, second, wanted, batches, tier):
+    timeout = FOREVER if len(wanted) == 1 else AT_ONCE
+    options = f"Tin = [f32], max_batch_size = 2, {timeout}"
+    text = f"""
+    func.func @note(%x: !t) -> !t {{
+      %y = "tf.TestRecord"(%x) : 1
+      tfrt.return %y : !t
+    }}
+    func.func @f(%a: !t, %b: !t) -> (!t, !t) {{
+      %c = fb.batch_function device("/CPU:0") @note(%a) {{{options}, {first}}} : 1
+      %d = fb.batch_function device("/CPU:0") @note(%b) {{{options}, {second}}} : 1
+      tfrt.return %c, %d : !t, !t
+    }}
+    """
+    assert list(map(listed, await load(text)["f"](floats(1), floats(2)))) == [[1], [2]]
+    assert sorted(map(sorted, batches)) == wanted
+
+
 async def test_large_request_is_split_where_that_is_enabled(batches, tier):
     sizes = "max_batch_size = 8, allowed_batch_sizes = [2], enable_large_batch_splitting = true"
     assert await together(batched(f"{sizes}, {AT_ONCE}"), floats(1, 2, 3)) == [[10, 20, 30]]

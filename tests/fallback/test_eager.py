@@ -146,3 +146,22 @@ def test_missing_extra_gives_the_install_command():
     result = subprocess.run([sys.executable, "-c", script, text], capture_output=True, text=True)
     assert "ProgramError" in result.stderr
     assert 'pip install ".[tensorflow]"' in result.stderr
+
+
+@needs_tensorflow
+@pytest.mark.parametrize("empty", ["", "Tcontext_dense = [], context_dense_shapes = [],"])
+async def test_empty_lists_are_passed_on_whether_written_or_left_out(empty, monkeypatch):
+    monkeypatch.setattr("asyncrt_kernels.tfrt_fallback_async.execute.find_op", lambda name: None)
+    text = f"""
+    func.func @f(%record: !t, %none: !t, %keys: !t, %flags: !t) -> !t {{
+      %y, %lengths = "tf.ParseSequenceExampleV2"(
+        %record, %none, %none, %none, %none, %none, %keys, %none, %flags
+      ) {{
+        {empty} Nfeature_list_dense = 1, feature_list_dense_types = [i64],
+        feature_list_dense_shapes = [#corert.shape<>]
+      }} : 2
+      tfrt.return %lengths : !t
+    }}
+    """
+    strings = (np.array(each, object) for each in ([b""], [], [b"k"]))
+    assert listed(await load(text, **FALLBACK)["f"](*strings, np.array([True]))) == [0]

@@ -123,7 +123,7 @@ FAILURES = [
     ("Range", {"start": ZERO, "limit": ONE, "delta": ZERO}, "do not lead"),
     ("EnsureShape", {"input": GRID, "shape": (-1, 2)}, "not compatible"),
     ("CheckNumerics", {"tensor": f32([np.nan]), "message": "loss"}, "loss : Tensor had NaN"),
-    ("Assert", {"condition": np.False_, "data": [WORDS, GRID]}, r"\[a b\] \[1 2 3\.\.\.\]"),
+    ("Assert", {"condition": np.False_, "data": [WORDS, GRID]}, r"\[a b\] \[\[1 2 3\]\.\.\.\]"),
     ("PrintV2", {"input": WORDS[0, ...], "output_stream": "file://log"}, "not supported"),
 ]
 
