@@ -39,6 +39,7 @@ class Kernel:
     summary: str = ""
     builtin: bool = True  # it may run on any thread, and no user's kernel can take its name
     own_errors: bool = False  # its exceptions stay as they are, as a user's do, and not KernelError
+    error_code: str = "Unknown"  # of the KernelError that its other exceptions become
 
 
 _kernels: dict[str, Kernel] = {}
@@ -60,6 +61,7 @@ def declare_linked(
     cost: int = 1,
     syntax: Syntax | None = None,
     own_errors: bool = False,
+    error_code: str = "Unknown",
 ) -> Callable[[_Binder], _Binder]:
     """Declare a built-in kernel by a function from each `Site` to its binding."""
 
@@ -67,7 +69,18 @@ def declare_linked(
         summary = (bind.__doc__ or "").strip().partition("\n")[0]
         types = parse_signature(signature)
         register(
-            Kernel(name, types, bind, attributes or {}, cost, syntax, summary, True, own_errors)
+            Kernel(
+                name,
+                types,
+                bind,
+                attributes or {},
+                cost,
+                syntax,
+                summary,
+                True,
+                own_errors,
+                error_code,
+            )
         )
         return bind
 

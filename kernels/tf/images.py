@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from asyncrt import KernelError
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.support import (
@@ -198,7 +199,10 @@ def crop_and_resize(
             return np.empty((0, rows, columns, channels), np.float32)
         if owners.ndim != 1 or boxes.shape != (len(owners), 4) or not np.isfinite(boxes).all():
             raise ValueError("boxes must have four finite numbers for each entry of box_ind")
-        check_indices(owners, len(images), "box_ind")
+        try:
+            check_indices(owners, len(images), "box_ind")
+        except ValueError as error:
+            raise KernelError(str(error), "OutOfRange") from None
         y = _samples(boxes[:, 0], boxes[:, 2], height, rows)[:, :, None]
         x = _samples(boxes[:, 1], boxes[:, 3], width, columns)[:, None, :]
 

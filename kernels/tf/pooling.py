@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from asyncrt import KernelError
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.precision import widened
@@ -123,7 +124,8 @@ def _maximum_2d(
 
     def pool_channels(x: Tensor, *_: Tensor) -> Tensor:
         if x.ndim != 4 or x.shape[3] % depth:
-            raise ValueError(f"windows of {depth} channels do not divide the shape {list(x.shape)}")
+            message = f"windows of {depth} channels do not divide the shape {list(x.shape)}"
+            raise KernelError(message, "Unimplemented" if x.ndim == 4 else "InvalidArgument")
         return x.reshape(*x.shape[:3], x.shape[3] // depth, depth).max(-1)
 
     return pool_channels

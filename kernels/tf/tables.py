@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from asyncrt import KernelError
 from asyncrt.registry import Site, limits
 from asyncrt.registry.tf_ops import Binder, Body, State, tf_op
 from asyncrt_kernels.tf.strings import attribute_bytes, number_parser, string_work, tensor_of
@@ -14,6 +15,10 @@ from asyncrt_kernels.tf.support import INDICES, DType, Tensor, boxed, scalar
 
 _HANDLE = "table_handle: resource"
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
+
+
+def _unready(message: str) -> KernelError:
+    return KernelError(message, "FailedPrecondition")
 
 
 class _Table:
@@ -43,13 +48,13 @@ class _Table:
         entries: dict[Any, Any] = {}
         for key, value in pairs:
             if not self.mutable and key in entries and entries[key] != value:
-                raise ValueError(f"the key {key!r} has two values: {entries[key]!r} and {value!r}")
+                raise _unready(f"the key {key!r} has two values: {entries[key]!r} and {value!r}")
             entries[key] = value
         with self.lock:
             if self.mutable or not self.filled:
                 self.entries, self.filled = entries, True
             elif len(entries) != len(self.entries):
-                raise ValueError("the table was already initialized with different data")
+                raise _unready("the table was already initialized with different data")
 
 
 def _open(handle: Tensor, mutable: bool | None = None) -> _Table:
@@ -107,7 +112,7 @@ def lookup_table_find(site: Site) -> Body:
         table = _open(handle)
         table.check_types(keys, default)
         if not table.filled:
-            raise ValueError("Table not initialized")
+            raise _unready("Table not initialized")
         if default.ndim and default.shape != keys.shape:
             raise ValueError(f"default_value must be a scalar, not {list(default.shape)}")
         each_its_own = default.ndim and table.mutable
@@ -135,7 +140,7 @@ def lookup_table_export(site: Site, *, Tkeys: DType, Tvalues: DType) -> Body:
     def export(handle: Tensor) -> Tensor:
         table = _open(handle)
         if not table.filled:
-            raise ValueError("Table not initialized")
+            raise _unready("Table not initialized")
         with table.lock:
             keys = tensor_of(table.entries, [len(table.entries)], table.key_type.numpy)
             values = tensor_of(table.entries.values(), keys.shape, table.value_type.numpy)

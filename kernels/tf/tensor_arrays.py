@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from asyncrt import KernelError
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, State, tf_op
 from asyncrt_kernels.tf.support import DType, Tensor, boxed, scalar, vector, zeros
 from asyncrt_kernels.tf.tensor_list import (
     PartialShape,
     concatenated,
+    describe,
     known_shape,
     merge_shapes,
     split_by_lengths,
@@ -63,6 +65,12 @@ class _TensorArray:
             raise ValueError(f"there are {len(items)} values for {len(indices)} elements")
         for index, item in zip(indices, items, strict=True):
             self.write(index, item)
+
+
+def _check_empty(items: list[Tensor], shape: PartialShape) -> None:
+    if not items and (shape is None or -1 in shape):
+        message = f"there are no elements, and their shape {describe(shape)} is not fully defined"
+        raise KernelError(message, "Unimplemented")
 
 
 def _open(handle: Tensor, dtype: DType | None = None) -> _TensorArray:
@@ -143,6 +151,7 @@ def tensor_array_gather(site: Site, *, dtype: DType, element_shape: PartialShape
         array = _open(handle, dtype)
         array.shape = merge_shapes(array.shape, element_shape)
         items = list(map(array.read, vector(indices, "indices")))
+        _check_empty(items, element_shape)
         return stacked(items, element_shape, dtype)
 
     return gather
@@ -174,7 +183,9 @@ def tensor_array_concat(
 ) -> Body:
     def concat(handle: Tensor, _: Tensor) -> Tensor:
         array = _open(handle, dtype)
-        return concatenated(list(map(array.read, range(array.size))), element_shape_except0, dtype)
+        items = list(map(array.read, range(array.size)))
+        _check_empty(items, element_shape_except0)
+        return concatenated(items, element_shape_except0, dtype)
 
     return concat
 

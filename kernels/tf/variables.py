@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from asyncrt import KernelError
 from asyncrt.registry import Constant, Site
 from asyncrt.registry.tf_ops import Body, tf_op
 from asyncrt_kernels.tf.indexing import gather, gather_nd
@@ -80,10 +81,13 @@ def _check_shape(variable: Variable, value: Tensor) -> None:
         )
 
 
-def _updater(combine: np.ufunc, dtype: DType) -> Body:
+def _updater(combine: np.ufunc, dtype: DType, unset_code: str = "FailedPrecondition") -> Body:
     def update(handle: Tensor, value: Tensor) -> None:
         variable = variable_in(handle, dtype)
         with variable.lock:
+            if not variable.is_initialized():
+                message = f"the variable {variable.name!r} has not been initialized"
+                raise KernelError(message, unset_code)
             _check_shape(variable, value)
             variable.publish(combine(variable.peek(), value))
 
@@ -92,12 +96,12 @@ def _updater(combine: np.ufunc, dtype: DType) -> Body:
 
 @tf_op("AssignAddVariableOp", "resource: resource, value: dtype ->", dtype=NUMBERS, state="writes")
 def assign_add_variable(site: Site, *, dtype: DType) -> Body:
-    return _updater(np.add, dtype)
+    return _updater(np.add, dtype, "NotFound")
 
 
 @tf_op("AssignSubVariableOp", "resource: resource, value: dtype ->", dtype=NUMBERS, state="writes")
 def assign_sub_variable(site: Site, *, dtype: DType) -> Body:
-    return _updater(np.subtract, dtype)
+    return _updater(np.subtract, dtype, "NotFound")
 
 
 def _returning_handle(update: Body) -> Body:

@@ -140,6 +140,7 @@ def _declare_executeop(suffix: str, summary: str) -> None:
             _ATTRIBUTES,
             syntax=functools.partial(forms.read_executeop, chained=chained, allocated=allocated),
             summary=summary,
+            error_code="InvalidArgument",
         )
     )
 

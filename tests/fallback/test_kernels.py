@@ -5,7 +5,7 @@ import pytest
 
 import asyncrt
 from asyncrt import FallbackTensor, KernelError, ProgramError
-from tests.fallback.programs import expand, floats, listed, load
+from tests.fallback.programs import expand, floats, listed, load, one_op
 
 EVERY_FORM = """
 func.func @twice(%x: !t) -> !t {
@@ -112,3 +112,40 @@ async def test_resource_belongs_to_one_load_and_not_to_the_caller(tier):
     assert listed(kept) == [1, 2]
     with pytest.raises(KernelError, match="no resource has been set at index 1"):
         await load(RESOURCES)["get"]()
+
+
+@pytest.mark.parametrize(
+    ("tensor", "printed"),
+    [
+        (np.int32([5, 6]), "int32 shape: [2] values: 5 6"),
+        (np.float32(0.5), "float shape: [] values: 0.5"),
+        (np.int64([[1, 2], [3, 4]]), "int64 shape: [2,2] values: [1 2][3...]..."),
+        (np.ones((2, 1, 3)), "double shape: [2,1,3] values: [[1 1 1]]..."),
+        (np.ones((0, 2), np.uint8), "uint8 shape: [0,2] values: "),
+    ],
+)
+async def test_a_tensor_prints_as_in_tensorflow(tensor, printed, capsys):
+    text = """
+    func.func @f(%x: !t) -> !ch {
+      %handler = "corert.create_kernel_fallback_op_handler"() : () -> !corert.ophandler
+      %ready = "corert.add_kernel_fallback_implicit_conversions"(%handler)
+        : (!corert.ophandler) -> !ch
+      %done = "fb.print_tensor"(%x, %ready) : (!t, !ch) -> !ch
+      tfrt.return %done : !ch
+    }
+    """
+    await load(text)["f"](tensor)
+    assert capsys.readouterr().out == f"Tensor<type: {printed}>\n"
+
+
+@pytest.mark.parametrize(
+    ("call", "operands", "code"),
+    [
+        ('"tf.AddV2"(%x0, %x1)', (floats(1, 2), floats(1, 2, 3)), "InvalidArgument"),
+        ('"tf.Fill"(%x0, %x1)', (np.int64([2**29, 2**29]), np.float32(0)), "ResourceExhausted"),
+    ],
+)
+async def test_an_ops_error_has_tensorflows_code(call, operands, code, tier):
+    with pytest.raises(KernelError) as raised:
+        await one_op(call, 2)(*operands)
+    assert raised.value.code == code

@@ -150,7 +150,8 @@ class Trial:
             for mode in self._modes(op, ours):
                 try:
                     results = self._run(op, ours, attributes, mode)
-                except REFUSALS:
+                except REFUSALS as refusal:
+                    _compare_codes(refusal, error, described)
                     continue
                 raise AssertionError(f"{described} gave {results}, and not: {error}") from None
             raise BothFailed from None
@@ -252,6 +253,15 @@ def _lacks_kernel(error):
         "No WhereOp available",
     )
     return any(phrase in str(error) for phrase in phrases)
+
+
+def _compare_codes(ours, theirs, described):
+    """TensorFlow's Python layer raises errors without a code, for what it checks itself."""
+    code = ours.code if isinstance(ours, KernelError) else "InvalidArgument"
+    wanted = type(theirs).__name__.removesuffix("Error")
+    # For TruncateDiv and TruncateMod by zero, TensorFlow reports an internal error of its own.
+    if hasattr(theirs, "error_code") and "Unexpected error in binary operator" not in str(theirs):
+        assert code == wanted, f"{described} failed with {ours!r}, and not {theirs!r}"
 
 
 def _compare(result, wanted, tolerance, compare):

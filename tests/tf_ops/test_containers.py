@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from asyncrt import KernelError
 from asyncrt.registry import dtypes
 from asyncrt_kernels.tf.tensor_list import Elements
 from tests.tf_ops.direct import run_op
@@ -95,7 +96,7 @@ def test_a_table_is_shared_by_name_within_one_program_only():
     resources = {}
     fill(vocabulary(resources), contents="a\nb\n")
     assert find(vocabulary(resources), b"b", b"c").tolist() == [1, -1]
-    with pytest.raises(ValueError, match="not initialized"):
+    with pytest.raises(KernelError, match="not initialized"):
         find(vocabulary({}), b"b")
 
 
@@ -112,5 +113,5 @@ def test_a_vocabulary_file_may_have_windows_line_endings(tmp_path):
     ("contents", "message"), [("a\n\nb", "line 2 .* is empty"), ("a\na", "two values: 0 and 1")]
 )
 def test_a_bad_vocabulary_is_refused(contents, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, KernelError), match=message):
         fill(vocabulary({}), contents=contents)

@@ -63,7 +63,8 @@ class Failure:
             and not step.kernel.own_errors
             and not isinstance(error, KernelError | Cancelled)
         ):
-            self.error = KernelError(str(error) or type(error).__name__)
+            code = "ResourceExhausted" if isinstance(error, MemoryError) else step.kernel.error_code
+            self.error = KernelError(str(error) or type(error).__name__, code)
             self.error.__cause__ = error
         place = f" at {step.location}" if step.location else ""
         self.origin = origin = Origin(f"in kernel {step.label!r}{place}")

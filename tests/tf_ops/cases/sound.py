@@ -41,5 +41,6 @@ def ctc(t):
         options = {"blank_index": t.choice(-1, -1, 0, t.integer(-classes - 1, classes))}
     else:
         options = {"beam_width": t.choice(1, 2, 3, 5, 10, 100), "top_paths": t.choice(1, 1, 2, 3)}
+        options["top_paths"] = min(options["top_paths"], options["beam_width"])
         options["tolerance"] = 1e-6  # TensorFlow adds probabilities in float32, whatever T is.
     t.check(inputs=logits, sequence_length=lengths, merge_repeated=t.chance(), **options)
