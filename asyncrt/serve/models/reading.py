@@ -26,7 +26,12 @@ def read_version(path: Path, settings: Settings) -> Contents:
         saved_model = saved_model_file(path)
         tags = settings.saved_model_tags.replace(",", " ").split() if saved_model else []
         fallback = settings.fallback or None
-        program = read_program(program_path(path), tags=tags or None, fallback=fallback)
+        program = read_program(
+            program_path(path),
+            tags=tags or None,
+            fallback=fallback,
+            outside_assets=settings.outside_assets,
+        )
         if saved_model is None:
             return Contents(program, None, {})
         graph = _stored_graph(saved_model, tags)
