@@ -2,11 +2,15 @@
 
 import asyncio
 import gc
+import os
 from pathlib import Path
 
 import pytest
 import uvloop
 from hypothesis import settings
+
+# The reference is TensorFlow's own kernels. oneDNN's vary by processor, and some can hang.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
