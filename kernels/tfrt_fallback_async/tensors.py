@@ -8,6 +8,7 @@ from asyncrt.registry import (
     OpParser,
     Site,
     ValueType,
+    declare,
     declare_linked,
     declare_type,
     ir,

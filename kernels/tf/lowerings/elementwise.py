@@ -25,6 +25,7 @@ maximum, minimum, equal = _function("maximum"), _function("minimum"), _function(
 not_equal, exp, log = _function("not_equal"), _function("exp"), _function("log")
 expm1, log1p, sqrt = _function("expm1"), _function("log1p"), _function("sqrt")
 
+_TINY = float(np.finfo(np.float32).tiny)  # The guards on zero take a denormal for it.
 _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "Add AddV2": operator.add,
     "Sub": operator.sub,
@@ -42,11 +43,11 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "Floor": _function("floor"),
     "Ceil": _function("ceil"),
     "Rint Round": lambda x: apply("rint", x) if x.dtype == FLOAT32 else x,
-    "DivNoNan": lambda x, y: where(equal(y, 0), 0, x / y),
-    "MulNoNan": lambda x, y: where(equal(y, 0), 0, x * y),
-    "Xdivy": lambda x, y: where(equal(x, 0), 0, x / y),
-    "Xlogy": lambda x, y: where(equal(x, 0), 0, x * log(y)),
-    "Xlog1py": lambda x, y: where(equal(x, 0), 0, x * log1p(y)),
+    "DivNoNan": lambda x, y: where(abs(y) < _TINY, 0, x / y),
+    "MulNoNan": lambda x, y: where(abs(y) < _TINY, 0, x * y),
+    "Xdivy": lambda x, y: where(abs(x) < _TINY, 0, x / y),
+    "Xlogy": lambda x, y: where(abs(x) < _TINY, 0, x * log(y)),
+    "Xlog1py": lambda x, y: where(abs(x) < _TINY, 0, x * log1p(y)),
     "Sqrt": sqrt,
     "Rsqrt": lambda x: 1 / sqrt(x),
     "Exp": exp,

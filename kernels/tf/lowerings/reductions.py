@@ -128,7 +128,7 @@ def batch_norm(
     spares = [constant(spare) for spare in call.results[5:]]
     if not is_training:
         factor = scale / apply("sqrt", variance + epsilon)
-        y = x * factor[per_channel] + (offset - mean * factor)[per_channel]
+        y = (x - mean[per_channel]) * factor[per_channel] + offset[per_channel]
         return [y, mean, variance, mean, variance, *spares]
     others = [other for other in range(x.ndim) if other != axis]
     own_mean = _mean(x, others).reshape(scale.shape)
