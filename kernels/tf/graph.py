@@ -103,7 +103,7 @@ def summarized(tensor: Tensor, limit: int) -> str:
     """A tensor's first elements as TensorFlow's messages have them. A negative limit is none."""
     limit = tensor.size if limit < 0 else limit
     shown = _nested(np.atleast_1d(tensor), limit) if tensor.size else ""
-    return shown + "..." * (limit < tensor.size)
+    return shown + "..." if limit < tensor.size else shown
 
 
 @tf_op("Assert", "condition: bool, data: *T ->", state="effect", transient=True, work=None)
