@@ -6,6 +6,7 @@ import typing as _typing
 from asyncrt.frontend.runtime import Runtime, load
 from asyncrt.ir import Program
 from asyncrt.observe.events import Observer
+from asyncrt.runtime.core.terms import remaining
 from asyncrt.values.async_value import AsyncValue
 from asyncrt.values.chain import Chain, ready_chain
 from asyncrt.values.errors import Cancelled, KernelError, Overloaded, ProgramError
@@ -21,9 +22,10 @@ _LAZY = {
     "batched": "frontend.kernel",
     "benchmark": "bench.api",
     "cond": "frontend.control_flow",
-    "function": "frontend.function",
+    "function": "frontend.function_decorator",
     "kernel": "frontend.kernel",
     "map": "frontend.control_flow",
+    "override": "frontend.override",
     "parse": "frontend.files",
     "recover": "frontend.control_flow",
     "save": "frontend.files",
@@ -36,8 +38,10 @@ if _typing.TYPE_CHECKING:
     from asyncrt.frontend.checks.findings import TraceWarning
     from asyncrt.frontend.control_flow import cond, map, recover, while_loop
     from asyncrt.frontend.files import parse, save, to_mlir
-    from asyncrt.frontend.function import Function, function
+    from asyncrt.frontend.function import Function
+    from asyncrt.frontend.function_decorator import function
     from asyncrt.frontend.kernel import batched, kernel
+    from asyncrt.frontend.override import override
     from asyncrt.observe.chrome_trace import ChromeTrace
     from asyncrt.observe.opentelemetry import OpenTelemetry
     from asyncrt.serve.server import ModelServer
@@ -77,9 +81,11 @@ __all__ = [
     "kernel",
     "load",
     "map",
+    "override",
     "parse",
     "ready_chain",
     "recover",
+    "remaining",
     "save",
     "to_mlir",
     "while_loop",

@@ -1,4 +1,4 @@
-"""A request's overhead: traced handlers against the same ones written by hand on asyncio.
+"""A request's overhead: traced and plain handlers against the same ones written by hand on asyncio.
 
 Run `python benchmarks/handlers.py`. A fetch is `asyncio.sleep(0)` and the other kernels do next to
 nothing, so the times are overhead alone.
@@ -58,6 +58,19 @@ def fan_out_traced(**options: Any) -> Callable[[int], Awaitable[int]]:
         for _ in range(5):
             branches = [step(value) for value in branches]
         return get(add_up(*branches))
+
+    return handler
+
+
+def fan_out_submitted(**options: Any) -> Callable[[int], Awaitable[int]]:
+    get = asyncrt.kernel(**options)(fetch)
+
+    @asyncrt.function
+    async def handler(key: int) -> int:
+        fetched = [get.submit(key) for _ in range(4)]
+        branches = [cheap(cheap(cheap(cheap(cheap(await value))))) for value in fetched]
+        total: int = await get.submit(join(*branches))
+        return total
 
     return handler
 
@@ -139,6 +152,9 @@ async def main() -> None:
     timed = fan_out_traced(timeout=TIMEOUT), fan_out_by_hand(fetch_in_time)
     await compare("Five fetches with timeouts", *timed, 0.8)
     await compare("A ranking request", ranking_traced(), ranking_by_hand, 1.0)
+    await compare("Five fetches by submit", fan_out_submitted(), fan_out_by_hand(fetch), 1.5)
+    timed = fan_out_submitted(timeout=TIMEOUT), fan_out_by_hand(fetch_in_time)
+    await compare("Five fetches with timeouts by submit", *timed, 1.0)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ FUNCTIONS = {
     "FallbackTensor.to_proto": "(self)",
     "Function.batched": "(self, *, max_batch_size=32, batch_timeout=0.001)",
     "Function.execute": "(self, *args)",
+    "Function.options": "(self, *, timeout=None, priority=None)",
     "Function.warm_up": "(self, /, *args, **kwargs)",
     "ModelServer": "(path=None, **settings)",
     "Observer.kernel_ended": "(self, request, kernel)",
@@ -47,13 +48,16 @@ FUNCTIONS = {
     "cond": "(predicate, if_true, if_false, *args)",
     "function": "(python, /)",
     "kernel": "(function=None, /, *, name=None, cost=None, blocking=False, results=None, "
-    "effect=False, timeout=None, retries=0, max_concurrency=None, device=None)",
+    "effect=False, timeout=None, retries=0, max_concurrency=None, device=None, "
+    "retry_on=<class 'Exception'>, hedge_after=None)",
     "load": "(source, *, tags=None, inputs=None, outputs=None, fallback=None, device=None,"
     " outside_assets=False)",
     "map": "(fn, items, *, limit=None)",
+    "override": "(fakes, /)",
     "parse": "(text)",
     "ready_chain": "()",
     "recover": "(value, *, default=None, handler=None, on=<class 'Exception'>)",
+    "remaining": "()",
     "save": "(source, path)",
     "to_mlir": "(source)",
     "while_loop": "(condition, body, state)",

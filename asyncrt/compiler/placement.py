@@ -43,6 +43,8 @@ def place(step: Step, compute: Compute, threshold: float) -> None:
     else:
         step.placement = Placement.INLINE if cost <= threshold else Placement.THREAD
     step.route = route_for(step.placement, compute.policy)
+    if compute.policy is not None:
+        step.policy = compute.policy
     step.launched = compute.policy is not None or step.placement not in _ON_THE_LOOP
 
 

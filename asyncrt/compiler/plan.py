@@ -39,6 +39,7 @@ class Route:
     """What a launch passes through, outermost first. Equal routes are one object."""
 
     timed_or_retried: bool
+    hedged: bool
     batched: bool
     limited: bool
     placement: Placement
@@ -48,9 +49,12 @@ interned_route = functools.cache(Route)
 
 
 def route_for(placement: Placement, policy: Policy | None = None) -> Route:
-    timeout, retries, limit, batch_size, *_ = policy or Policy()
-    attempts = timeout is not None or retries > 0
-    return interned_route(attempts, bool(batch_size), bool(limit and not batch_size), placement)
+    if policy is None:
+        return interned_route(False, False, False, False, placement)
+    attempts = policy.timeout is not None or policy.retries > 0
+    batched = bool(policy.max_batch_size)
+    limited = bool(policy.max_concurrency) and not batched
+    return interned_route(attempts, policy.hedge_after is not None, batched, limited, placement)
 
 
 class Step:
@@ -60,11 +64,12 @@ class Step:
         *("op", "binding", "kernel", "user", "label", "body", "effect", "callees", "region"),
         *("placement", "route", "launched", "cost", "cost_model", "watch", "device", "shipping"),
         *("arguments", "values", "chains", "inputs", "frees", "shares"),
-        *("successor", "closing", "weight", "yields"),
+        *("policy", "successor", "closing", "weight", "yields"),
     )
 
     body: Callable[..., Any]  # of a Compute, inside its context if it has one
     route: Route  # of a Compute
+    policy: Policy  # of a Compute that has one
     shipping: Shipping  # of a step that has a device
 
     def __init__(self, op: ir.Op, binding: Binding, kernel: Kernel) -> None:

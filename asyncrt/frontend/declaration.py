@@ -7,14 +7,15 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from types import CoroutineType, MethodType
+from types import CodeType, CoroutineType, MethodType
 from typing import Any
 
 from asyncrt import ir
-from asyncrt.frontend.pending import is_async
+from asyncrt.frontend.pending import is_async, is_stream
 from asyncrt.frontend.signatures import signature_of
 from asyncrt.frontend.trace import ANY_SIGNATURE
 from asyncrt.registry import Compute, Kernel, Policy, Site, find_type
+from asyncrt.runtime.core.terms import durations
 from asyncrt.values.errors import ProgramError
 
 _Converters = Sequence[Callable[[Any], Any] | None]
@@ -38,7 +39,14 @@ class Declaration:
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         self.function = function
         self.options = options
+        self.is_stream = is_stream(function)
+        self.is_batched = bool(options.policy and options.policy.max_batch_size)
+        self.unbound: Declaration | None = None  # of a batched method
+        self.submitted: dict[object, Any] = {}  # its linked calls, for `submit`
         self._owner: object = self  # of its concurrency limit and its batches
+        self._turns = durations()
+        self._variant: object = None  # keeps a fake's batches apart
+        self.location = _definition_of(function)
         self.signature = signature_of(function)
         plain_name = getattr(function, "__qualname__", type(function).__name__)
         self.label = options.name or plain_name.rpartition("<locals>.")[2]
@@ -61,11 +69,45 @@ class Declaration:
     def bound_to(self, instance: object) -> Declaration:
         """Return the method of `instance`, whose batches are its own in every trace."""
         method = Declaration(MethodType(self.function, instance), replace(self.options, name=None))
-        method._owner = (self, id(instance))
+        method._owner, method.unbound = (self, id(instance)), self
         return method
+
+    def faked_by(self, fake: Callable[..., Any]) -> Declaration:
+        """Return the same kernel with another body, which shares this one's limit."""
+        if self.is_stream and inspect.iscoroutinefunction(fake):
+            raise TypeError(f"{self.label} is a stream, so its fake must be an async generator")
+        faked = self._sibling(self.function, self.options)
+        faked.function = MethodType(fake, self.function.__self__) if self.unbound else fake  # type: ignore[attr-defined]
+        faked._variant = faked
+        return faked
+
+    def slot_holder(self, hold: Callable[..., Any]) -> Declaration:
+        """Return the kernel that takes this stream's slot in its name."""
+        limit = (self.options.policy or Policy()).max_concurrency
+        policy = Policy(max_concurrency=limit) if limit else None
+        return self._sibling(hold, Options(self.label, policy=policy))
+
+    def _sibling(self, function: Callable[..., Any], options: Options) -> Declaration:
+        sibling = Declaration(function, options)
+        sibling._owner, sibling._turns, sibling.location = self._owner, self._turns, self.location
+        return sibling
+
+    def split(
+        self, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Sequence[Any], dict[str, Any]]:
+        """Return a call's operands, defaults included, and the attributes that it gives."""
+        try:
+            bound = self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.label}(): {error}") from None
+        given = bound.kwargs
+        bound.apply_defaults()
+        return bound.args, {name: value for name, value in bound.kwargs.items() if name in given}
 
     def _bind(self, site: Site) -> Compute:
         options = self.options
+        if self.is_stream:
+            raise ProgramError(f"{self.label!r} is a stream, which only an `async def` can read")
         operands = [type_ for type_ in site.operand_types if type_ != ir.CHAIN_TYPE]
         results = [type_ for type_ in site.result_types if type_ != ir.CHAIN_TYPE]
         keywords = self._attributes(site.attributes)
@@ -79,16 +121,19 @@ class Declaration:
         policy = options.policy
         spread = options.results is not None and len(results) > 0
         if spread or any(exposers) or any(accepters):
-            batched = policy is not None and policy.max_batch_size is not None
-            body = _adapt(body, _Adapter(exposers, accepters, spread and len(results) > 1, batched))
+            several = spread and len(results) > 1
+            body = _adapt(body, _Adapter(exposers, accepters, several, self.is_batched))
         if policy is not None:
-            variant = (*site.operand_types, *results, *sorted(map(_hashable, keywords.items())))
-            policy = policy._replace(owner=self._owner, variant=variant)
+            attributes = sorted(map(_hashable, keywords.items()))
+            variant = (self._variant, *site.operand_types, *results, *attributes)
+            policy = policy._replace(owner=self._owner, variant=variant, turns=self._turns)
         costed = options.cost is not None or ir.COST in site.attributes
+        # No timer can fire while a `def` holds the loop.
+        timed = policy is not None and (policy.timeout, policy.hedge_after) != (None, None)
         return Compute(
             body,
             cost=options.cost,
-            blocking=options.blocking or not costed or bool(policy and policy.timeout is not None),
+            blocking=options.blocking or not costed or timed,
             effect=options.effect,
             policy=policy,
             device=self._device(site.attributes, keywords),
@@ -151,6 +196,18 @@ class _Binder:
         if layers[-1] is not function:
             layers = [function]
         return _unwrapped_binder, (layers[0], len(layers) - 1, options)
+
+
+def _definition_of(function: Callable[..., Any]) -> ir.FileLocation | None:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if not isinstance(code, CodeType):
+        return None
+    return ir.FileLocation(code.co_filename, code.co_firstlineno, 1)
+
+
+def declaration_of(kernel: Kernel) -> Declaration | None:
+    """Return None for a kernel that no user has declared."""
+    return kernel.bind._declaration if isinstance(kernel.bind, _Binder) else None
 
 
 def _unwrapped_binder(function: Any, wrappers: int, options: Options) -> _Binder:

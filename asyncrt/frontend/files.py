@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from asyncrt.frontend.function import Function
+from asyncrt.frontend.plain_functions import AsyncFunction
 from asyncrt.frontend.programs import storable_program
 from asyncrt.ir import Program
 
@@ -36,6 +37,11 @@ def save(source: Program | Function[..., Any], path: StrPath) -> None:
 
 
 def _program_of(source: object) -> Program:
+    if isinstance(source, AsyncFunction):
+        raise TypeError(
+            f"{source._source.name} is an `async def`, which is ordinary Python and has no graph "
+            "to save; make it a plain `def` that calls its kernels, and it will be traced"
+        )
     if isinstance(source, Function):
         return storable_program(source._source.trace())
     if not isinstance(source, Program):

@@ -5,38 +5,39 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable, Coroutine
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from types import FunctionType
+from typing import Any, cast, overload
 
 from asyncrt import ir
 from asyncrt.frontend.declaration import Declaration, Options
 from asyncrt.frontend.effects import Errors, error_kinds
+from asyncrt.frontend.kernel_types import BatchedDecorator, Kernel, KernelDecorator, P, R
+from asyncrt.frontend.methods import KernelMethod, is_defined_in_a_class, per_instance
 from asyncrt.frontend.pending import Pending, is_async, mark_as_async
+from asyncrt.frontend.plain_functions import stream_in_a_trace
+from asyncrt.frontend.submitting import submit_call
 from asyncrt.frontend.trace import Trace, holds_traced
 from asyncrt.frontend.traced import TraceError, refuse_leaks
 from asyncrt.registry import Policy, register
-from asyncrt.runtime.function import tracing
-
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
-
-
-class _Decorator(Protocol):
-    @overload
-    def __call__(
-        self, function: Callable[_P, Coroutine[Any, Any, _R]], /
-    ) -> Callable[_P, Pending[_R]]: ...
-
-    @overload
-    def __call__(self, function: Callable[_P, _R], /) -> Callable[_P, _R]: ...
+from asyncrt.runtime.eager.submission import Submission
+from asyncrt.runtime.tracing import tracers, tracing
 
 
 @overload
-def kernel(function: Callable[_P, Coroutine[Any, Any, _R]], /) -> Callable[_P, Pending[_R]]: ...
+def kernel(
+    function: Callable[P, Coroutine[Any, Any, R]], /
+) -> Kernel[P, Pending[R], Submission[R]]: ...
 
 
 @overload
-def kernel(function: Callable[_P, _R], /) -> Callable[_P, _R]: ...
+def kernel(  # type: ignore[overload-overlap]
+    function: Callable[P, AsyncIterator[R]], /
+) -> Kernel[P, AsyncGenerator[R, None], AsyncGenerator[R, None]]: ...
+
+
+@overload
+def kernel(function: Callable[P, R], /) -> Kernel[P, R, Submission[R]]: ...
 
 
 @overload
@@ -51,7 +52,9 @@ def kernel(
     retries: int = 0,
     max_concurrency: int | None = None,
     device: str | None = None,
-) -> _Decorator: ...
+    retry_on: Errors = Exception,
+    hedge_after: float | None = None,
+) -> KernelDecorator: ...
 
 
 def kernel(
@@ -67,26 +70,37 @@ def kernel(
     retries: int = 0,
     max_concurrency: int | None = None,
     device: str | None = None,
+    retry_on: Errors = Exception,
+    hedge_after: float | None = None,
 ) -> Any:
-    """Declare a kernel. Outside a trace it stays the plain function, without these options.
+    """Declare a kernel. Its options hold when it is traced or submitted, not when it is called.
 
-    Positional parameters are its operands, and keyword-only ones its attributes.
+    Positional parameters are its operands, and keyword-only ones its attributes. An async generator
+    is a stream, whose `timeout` is for each item and whose `retries` end with the first.
 
     - `name`: lets program files use it, and traced functions that call it be saved.
     - `cost`: about the microseconds that a `def` takes. At or under the threshold it runs on the
-      loop, and over it on a compute thread. With no cost it runs on the pool that grows.
-    - `blocking`: a `def` that waits, and so always runs on the pool that grows.
+      loop, and over it on a compute thread. With no cost it is taken to block.
+    - `blocking`: a `def` that waits, and so always runs on a thread for blocking kernels.
     - `results`: it returns a sequence of this many results, rather than one value.
-    - `effect`: in a traced function it runs after the effects written before it.
+    - `effect`: it runs after the effects that its function has called or submitted before it.
     - `timeout`: the seconds that an attempt may take before it fails with `TimeoutError`.
     - `retries`: further attempts after a failure, with exponential backoff.
+    - `retry_on`: the exceptions that are retried.
+    - `hedge_after`: the seconds after which a second attempt races the first.
     - `max_concurrency`: how many calls may run at once, across requests.
     - `device`: the name of one of the runtime's devices to run on.
     """
-    policy = _policy(timeout, retries, max_concurrency)
-    options = Options(
-        name, cost, blocking, results, effect, device, None if policy == Policy() else policy
-    )
+    _check_number("hedge_after", hedge_after, float, 0)
+    if effect and hedge_after is not None:
+        raise ValueError(
+            "an effect cannot be hedged, since both attempts might happen; drop hedge_after, or "
+            "drop effect=True if the kernel is safe to run twice"
+        )
+    kinds = error_kinds("retry_on", retry_on, ValueError)
+    policy = _policy(timeout, retries, max_concurrency)._replace(hedge_after=hedge_after)
+    needed = None if policy == Policy() else policy._replace(retry_on=kinds)
+    options = Options(name, cost, blocking, results, effect, device, needed)
     decorate = functools.partial(_declare, _checked(options))
     return decorate if function is None else decorate(function)
 
@@ -101,7 +115,7 @@ def batched(
     max_concurrency: int | None = None,
     device: str | None = None,
     split_on: Errors = Exception,
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+) -> BatchedDecorator:
     """Declare a kernel that is written over lists and called with one item.
 
     It gets a list for each positional parameter, and returns a result for each item. Calls from
@@ -118,7 +132,8 @@ def batched(
         batch_timeout=batch_timeout,
         split_on=error_kinds("split_on", split_on, ValueError),
     )
-    return functools.partial(_declare, _checked(Options(name, cost, device=device, policy=policy)))
+    options = _checked(Options(name, cost, device=device, policy=policy))
+    return cast(BatchedDecorator, functools.partial(_declare, options))
 
 
 def _check_number(option: str, value: Any, kind: type, least: float) -> None:
@@ -147,42 +162,87 @@ def _checked(options: Options) -> Options:
 def _declare(options: Options, function: Callable[..., Any]) -> Callable[..., Any]:
     if not callable(function):
         raise TypeError(f"@kernel decorates a function; write name={function!r} to name it")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise TypeError(f"{function.__qualname__} yields, but a kernel returns its results")
+    if inspect.isgeneratorfunction(function):
+        raise TypeError(
+            f"{function.__qualname__} yields, but a kernel returns its results; "
+            "make it an `async def` to declare a stream"
+        )
     declaration = Declaration(function, options)
+    if declaration.is_stream:
+        _check_stream(declaration)
     if options.name is not None:
         register(declaration.kernel)
-    is_batched = options.policy is not None and options.policy.max_batch_size is not None
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if isinstance(tracing.tracer, Trace):
-            if is_batched and args and _is_method_of(args[0], call):  # `self` is not an item.
-                return _record(tracing.tracer, declaration.bound_to(args[0]), args[1:], kwargs)
-            return _record(tracing.tracer, declaration, args, kwargs)
+            return _record(tracing.tracer, *_for_instance(declaration, args), kwargs)
         refuse_leaks(*args, *kwargs.values())
         return function(*args, **kwargs)
 
-    vars(call).update(_records_in_a_trace=True, _is_effect=options.effect)
+    vars(call).update(
+        submit=functools.partial(_submit, declaration),
+        _declaration=declaration,
+        _records_in_a_trace=True,
+        _is_effect=options.effect,
+    )
     if is_async(function):
         mark_as_async(call)
-    return call
+    return KernelMethod(call) if is_defined_in_a_class(function) else call
 
 
-def _is_method_of(instance: object, function: Callable[..., Any]) -> bool:
-    kinds = type(instance).__mro__
-    return any(member is function for kind in kinds for member in vars(kind).values())
+def _check_stream(declaration: Declaration) -> None:
+    options, policy = declaration.options, declaration.options.policy or Policy()
+    given = {
+        "@batched": policy.max_batch_size,
+        "hedge_after": policy.hedge_after,
+        "effect": options.effect or None,
+        "blocking": options.blocking or None,
+        "results": options.results,
+        "device": options.device,
+    }
+    for option, value in given.items():
+        if value is not None:
+            raise TypeError(
+                f"{declaration.label} is a stream, which runs in its reader's task, so {option} "
+                "does not apply to it; put that part of the work in a kernel that it submits"
+            )
+
+
+def _submit(declaration: Declaration, /, *args: Any, **kwargs: Any) -> Any:
+    if declaration.is_batched:
+        declaration, args = _for_instance(declaration, args)
+    if tracers and isinstance(tracing.tracer, Trace):
+        return _record(tracing.tracer, declaration, args, kwargs)
+    return submit_call(declaration, args, kwargs)
+
+
+def _for_instance(declaration: Declaration, args: Any) -> tuple[Declaration, Any]:
+    """The `self` of a batched method is not an item. Each instance has batches of its own."""
+    if declaration.is_batched and args and _is_method_of(args[0], declaration):
+        bind = functools.partial(declaration.bound_to, args[0])
+        return per_instance(declaration, args[0], bind), args[1:]
+    return declaration, args
+
+
+def _is_method_of(instance: object, declaration: Declaration) -> bool:
+    kinds = [kind for kind in type(instance).__mro__ if kind.__module__ != "builtins"]
+    members = (member for kind in kinds for member in vars(kind).values())
+    return any(
+        isinstance(member, FunctionType | KernelMethod)
+        and vars(member).get("_declaration") is declaration
+        for member in members
+    )
 
 
 def _record(trace: Trace, declaration: Declaration, args: Any, kwargs: dict[str, Any]) -> Any:
     label, options = declaration.label, declaration.options
+    if declaration.is_stream:
+        raise stream_in_a_trace(label)
     try:
-        bound = declaration.signature.bind(*args, **kwargs)
+        operands, attributes = declaration.split(args, kwargs)
     except TypeError as error:
-        raise TraceError(f"{label}(): {error}") from None
-    given = bound.kwargs
-    bound.apply_defaults()
-    attributes = {name: value for name, value in bound.kwargs.items() if name in given}
+        raise TraceError(str(error)) from None
     for name, value in attributes.items():
         if holds_traced(value):
             raise TraceError(
@@ -193,7 +253,7 @@ def _record(trace: Trace, declaration: Declaration, args: Any, kwargs: dict[str,
     count = 1 if options.results is None else options.results
     results = trace.add(
         trace.name_of(declaration.kernel, unsaved),
-        trace.lift_all(bound.args),
+        trace.lift_all(operands),
         [ir.OBJECT_TYPE] * count,
         attributes,
         effect=options.effect,

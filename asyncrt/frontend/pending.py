@@ -7,6 +7,7 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from asyncrt.runtime.function import LoadedFunction
+from asyncrt.runtime.with_options import WithOptions
 
 _Result = TypeVar("_Result")
 
@@ -36,7 +37,15 @@ def is_async(function: Any) -> bool:
         function = function.func
     knows_marks = inspect if hasattr(inspect, "markcoroutinefunction") else asyncio
     return (
-        isinstance(function, LoadedFunction)
+        isinstance(function, LoadedFunction | WithOptions)
         or knows_marks.iscoroutinefunction(function)
         or inspect.iscoroutinefunction(type(function).__call__)
+    )
+
+
+def is_stream(function: Any) -> bool:
+    """Whether a call gives an async generator."""
+    return inspect.isasyncgenfunction(function) or (
+        hasattr(function, "_records_in_a_trace")
+        and is_stream(getattr(function, "__wrapped__", None))
     )

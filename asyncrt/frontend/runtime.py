@@ -61,6 +61,7 @@ class Runtime:
     ) -> None:
         if max_queued is not None and max_in_flight is None:
             raise ValueError("max_queued needs max_in_flight: without it no request ever waits")
+        observers = tuple(map(_observer, observers))
         settings = Settings(
             threads=core_count() if threads is None else _count("threads", threads, 0),
             max_threads=_count("max_threads", max_threads, 1),
@@ -70,10 +71,13 @@ class Runtime:
             max_in_flight=_limit("max_in_flight", max_in_flight, 1),
             max_queued=_limit("max_queued", max_queued, 0),
             devices=open_devices(devices or {}),
-            observers=tuple(map(_observer, observers)),
+            observers=observers,
+            meters=[observer._measure for observer in observers],
             observe=Observation,
         )
         self._engine = Engine(settings)
+        for observer in observers:
+            observer._watch(self._engine.stats)
 
     @overload
     def load(self, source: _Traced) -> _Traced: ...
@@ -92,11 +96,11 @@ class Runtime:
     ) -> LoadedProgram: ...
 
     def load(self, source: Any, **options: Any) -> Any:
-        """As `asyncrt.load`, on this runtime. Given a traced function, return it bound here."""
+        """As `asyncrt.load`, on this runtime. Given a `Function`, return it bound here."""
         if not hasattr(type(source), "_bind_to"):
             return self._load(source, **options)
         if options:
-            raise TypeError(f"a traced function takes no {', '.join(options)}")
+            raise TypeError(f"a function takes no {', '.join(options)}")
         return source._bind_to(self)
 
     def _load(
@@ -174,6 +178,10 @@ _default: dict[None, Runtime] = {}
 
 def default_runtime() -> Runtime:
     return _default.get(None) or _default.setdefault(None, Runtime())
+
+
+def default_engine() -> Engine:
+    return default_runtime()._engine
 
 
 def load(

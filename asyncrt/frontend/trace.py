@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from types import MethodType
 from typing import Any
 
@@ -21,8 +21,9 @@ from asyncrt.frontend.graph import Node, Scope, Value, user_location
 from asyncrt.frontend.traced import Traced
 from asyncrt.registry import Binding, Branch, Compute, Kernel
 from asyncrt.registry.signature import parse_signature
-from asyncrt.runtime.function import LoadedFunction, tracers, tracing
+from asyncrt.runtime.function import LoadedFunction
 from asyncrt.runtime.set_up import RunOnce
+from asyncrt.runtime.tracing import tracers, tracing
 
 ANY_SIGNATURE = parse_signature("(any...) -> (any...)")
 _CONTAINERS: dict[type, str] = {tuple: "py.tuple", list: "py.list", dict: "py.dict"}
@@ -199,6 +200,20 @@ class Trace:
             return self.add(_CONTAINERS[type(thing)], parts)[0]
         return self.call_python(_builder(thing), parts, f"a {type(thing).__name__}")
 
+    def call_awaited(
+        self,
+        function: Callable[..., Awaitable[Any]],
+        name: str,
+        unsaved: str,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        """Call a function from an async kernel, and so as a request of its own."""
+        body = functools.partial(_await_call, function, len(args), list(kwargs))
+        kernel = self.bound(name, Compute(body, label=name, device=""), unsaved)
+        self._bound.remove(kernel)  # Like a user's kernel, it is a mistake to leave it unused.
+        return self.wrap(self.add(kernel, self.lift_all([*args, *kwargs.values()]))[0])
+
     def call_loaded(
         self, function: LoadedFunction, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
@@ -244,6 +259,12 @@ def current_trace(user: str) -> Trace:
     if not isinstance(trace, Trace):
         raise TraceError(f"asyncrt.{user} works only inside a function decorated with @function")
     return trace
+
+
+async def _await_call(
+    function: Callable[..., Awaitable[Any]], count: int, names: list[str], *values: Any
+) -> Any:
+    return await function(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
 
 def _same(value: Any) -> Any:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+from asyncrt.runtime.core.request import Measure
 
 
 @dataclass(slots=True, eq=False)
@@ -61,3 +64,9 @@ class Observer:
 
     def request_ended(self, request: RequestEvent) -> None:
         """Every kernel of a request has ended or been abandoned."""
+
+    def _watch(self, stats: Callable[[], dict[str, Any]]) -> None:
+        """Hear of a runtime that it observes, as that runtime's `stats` method."""
+
+    def _measure(self, what: Measure, label: str, amount: float) -> None:
+        """Hear of something that `stats()` adds up. This may be on any thread."""

@@ -16,6 +16,7 @@ from asyncrt.runtime.core.frame import Frame
 from asyncrt.runtime.core.placeholder import Timing
 from asyncrt.runtime.core.request import Request, Sink
 from asyncrt.runtime.core.tiered import TieredFrame
+from asyncrt.runtime.launch.base import Launch
 from asyncrt.runtime.loop_state import EVERYWHERE
 
 _log = logging.getLogger("asyncrt")
@@ -38,6 +39,13 @@ def _tell(method: Callable[..., None], *arguments: Any) -> None:
         _log.exception("the observer %r failed", method)
 
 
+def _timing_of(launch: Launch, launched: float) -> Timing | None:
+    """The time of a kernel with options covers every attempt, and every wait."""
+    if launch.step.compute.policy is None:
+        return launch.timing()
+    return launched, launch.request.scheduler.now(), ""
+
+
 class Observation:
     """The observers of one request."""
 
@@ -52,14 +60,43 @@ class Observation:
         for observer in observers:
             request.context.run(_tell, observer.request_started, self.event)
 
-    def record(self, kernel: KernelEvent) -> None:
+    def record(
+        self, step: Step, outcome: Any, timing: Timing, ready: float, cause: KernelEvent | None
+    ) -> KernelEvent | None:
+        """Tell observers that a kernel has ended. Return the kernel that has ended last."""
         if self.event.ended:  # The kernel cancelled its own request.
-            return
-        self.cause = kernel
+            return self.cause
+        started, ended, thread = timing
+        placement = step.placement
+        if placement is Placement.ADAPTIVE or (placement is Placement.INLINE and thread):
+            placement = Placement.THREAD if thread else Placement.INLINE
+        if step.compute.policy is not None and placement is not Placement.DEVICE:
+            placement = Placement.TASK  # It is reported as one task, wherever its body ran.
+        self.cause = kernel = KernelEvent(
+            step.label,
+            step.location,
+            placement.value,
+            None if step.placement is Placement.ADAPTIVE else step.cost,
+            min(ready, started),
+            started,
+            ended,
+            thread or threading.current_thread().name,
+            outcome.error if type(outcome) is Failure else None,
+            cause,
+        )
         if self.event.last is None or kernel.ended >= self.event.last.ended:
             self.event.last = kernel
         for observer in self.kernels:
             _tell(observer.kernel_ended, self.event, kernel)
+        return kernel
+
+    def record_submitted(
+        self, launch: Launch, outcome: Any, launched: float, cause: KernelEvent | None
+    ) -> KernelEvent | None:
+        timing = _timing_of(launch, launched)
+        return (
+            None if timing is None else self.record(launch.step, outcome, timing, launched, cause)
+        )
 
     def end(self, request: Request) -> None:
         request.observation = None
@@ -93,9 +130,7 @@ class ObservedFrame(Frame):
         super().start(step, operands)
 
     def launch_ended(self, launch: Any, box: list[Any]) -> None:
-        timing = launch.timing()
-        if launch.step in self._launched:  # Its time covers every attempt, and every wait.
-            timing = (self._launched.pop(launch.step), self.request.scheduler.now(), "")
+        timing = _timing_of(launch, self._launched.pop(launch.step, 0.0))
         # As work, since observers run in the request's context.
         self.request.push((self._finish_launch, (launch.step, timing), box.pop()))
         self.request.settle(launch)
@@ -110,27 +145,8 @@ class ObservedFrame(Frame):
         if type(outcome) is CoroutineType and step.user is not None:
             return  # The kernel ends when that has been awaited.
         cause = self._cause_of(step)
-        started, ended, thread = timing
-        placement = step.placement
-        if placement is Placement.ADAPTIVE or (placement is Placement.INLINE and thread):
-            placement = Placement.THREAD if thread else Placement.INLINE
-        if step.compute.policy is not None and placement is not Placement.DEVICE:
-            placement = Placement.TASK  # It is reported as one task, wherever its body ran.
         ready = self._observation.event.started if cause is None else cause.ended
-        self._observation.record(
-            KernelEvent(
-                step.label,
-                step.location,
-                placement.value,
-                None if step.placement is Placement.ADAPTIVE else step.cost,
-                min(ready, started),
-                started,
-                ended,
-                thread or threading.current_thread().name,
-                outcome.error if type(outcome) is Failure else None,
-                cause,
-            )
-        )
+        self._observation.record(step, outcome, timing, ready, cause)
         # A device may have given the results in advance.
         self._origins.update(dict.fromkeys(step.op.results, self._observation.cause))
 

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from asyncrt.observe.events import KernelEvent, Observer, RequestEvent
+from asyncrt.runtime.core.request import Measure
 from asyncrt.values.errors import needs_extra
 
 if TYPE_CHECKING:
-    from opentelemetry.metrics import MeterProvider
+    from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation
     from opentelemetry.trace import Span, TracerProvider
 
 # In seconds, from 10 µs to 10 s. The SDK's default buckets would put every request in the first.
 _BUCKETS = (*(float(f"{step}e{power}") for power in range(-5, 1) for step in (1, 2.5, 5)), 10.0)
+_SIZES = tuple(2.0**power for power in range(11))
+_KERNEL, _QUEUE = "asyncrt.kernel.name", "asyncrt.queue.name"
 
 
 class OpenTelemetry(Observer):
@@ -53,6 +59,46 @@ class OpenTelemetry(Observer):
         self._queue_time = histogram(
             "asyncrt.kernel.queue.duration", "From a kernel's last operand to its start"
         )
+        counter = meter.create_counter
+        shed = counter("asyncrt.request.shed", "{request}", "Requests refused as overloaded")
+        hedges = counter("asyncrt.kernel.hedges", "{attempt}", "Second attempts that started")
+        recovered = counter("asyncrt.kernel.recovered", "{error}", "Errors that were recovered")
+        waits = histogram("asyncrt.queue.wait.duration", "From joining a queue to being served")
+        sizes = meter.create_histogram(
+            "asyncrt.batch.size", "{item}", "Items", explicit_bucket_boundaries_advisory=_SIZES
+        )
+        self._instruments: dict[Measure, tuple[Callable[[float, dict[str, str]], None], str]] = {
+            "shed": (shed.add, "asyncrt.function"),
+            "hedge": (hedges.add, _KERNEL),
+            "recovery": (recovered.add, _KERNEL),
+            "wait": (waits.record, _QUEUE),
+            "batch": (sizes.record, _KERNEL),
+        }
+        self._runtimes: list[weakref.WeakMethod[Callable[[], dict[str, Any]]]] = []
+        self._observation = metrics.Observation
+        gauge = meter.create_observable_gauge
+        gauge("asyncrt.queue.depth", [self._depths], "{call}", "Calls that are waiting")
+        gauge("asyncrt.loop.lag", [self._lag], "s", "The p99 of the event loop's latest turns")
+
+    def _watch(self, stats: Callable[[], dict[str, Any]]) -> None:
+        self._runtimes = [*(each for each in self._runtimes if each()), weakref.WeakMethod(stats)]
+
+    def _measure(self, what: Measure, label: str, amount: float) -> None:
+        record, attribute = self._instruments[what]
+        record(amount, {attribute: label})
+
+    def _stats(self) -> list[dict[str, Any]]:
+        return [stats() for reference in self._runtimes if (stats := reference())]
+
+    def _depths(self, _: CallbackOptions) -> list[Observation]:
+        depths = Counter[str]()
+        for stats in self._stats():
+            depths.update(stats["queues"], slots=sum(stats["slots"].values()))
+        return [self._observation(depth, {_QUEUE: name}) for name, depth in depths.items()]
+
+    def _lag(self, _: CallbackOptions) -> list[Observation]:
+        lags = [stats["loop_lag"]["p99"] for stats in self._stats()]
+        return [self._observation(max(lags))] if lags else []
 
     def request_started(self, request: RequestEvent) -> None:
         # One offset to the wall clock for the whole request keeps its kernels inside its span.
@@ -70,7 +116,7 @@ class OpenTelemetry(Observer):
         parent, offset = request.notes[self]
         labels = {
             "asyncrt.function": request.function,
-            "asyncrt.kernel.name": kernel.name,
+            _KERNEL: kernel.name,
             "asyncrt.kernel.placement": kernel.placement,
         }
         queued = kernel.started - kernel.ready

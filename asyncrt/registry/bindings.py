@@ -9,6 +9,7 @@ scalar for a `!tfrt_fallback.tf_tensor`. `FallbackTensor` wraps one only where u
 
 import functools
 import math
+from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextvars import Context
 from dataclasses import dataclass
@@ -98,6 +99,9 @@ class Policy(NamedTuple):
     size_of: Callable[..., int] | None = None  # of one call's operands in a batch, if not 1
     owner: object = None  # calls with the same owner share a concurrency limit
     variant: object = None  # and with the same variant too, a batch
+    retry_on: tuple[type[BaseException], ...] = (Exception,)
+    hedge_after: float | None = None
+    turns: deque[float] | None = None  # for how long the owner's latest calls or batches ran
 
 
 @dataclass(slots=True)

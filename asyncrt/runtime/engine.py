@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -40,6 +41,8 @@ class Engine:
         self.recent: tuple[object, LoopState | None] = _NO_LOOP  # see `remember`
         self._retired = Tally()  # of the loops that have closed
         self._closed = False
+        # The traced functions that bodies on this runtime have called, and their links here.
+        self.linked: weakref.WeakKeyDictionary[object, Any] = weakref.WeakKeyDictionary()
         _engines.add(self)
 
     def linker(
@@ -66,6 +69,7 @@ class Engine:
                 if other.is_closed() and (retired := self._states.pop(other, None)):
                     self._retired.add(retired.tally)
             state = self._states[loop] = LoopState(loop, self.settings, self.pools, self._closed)
+            state.engine = weakref.ref(self)
         return state
 
     def remember(self, state: LoopState) -> None:
@@ -85,7 +89,9 @@ class Engine:
         total = Tally()
         for tally in (self._retired, *(state.tally for state in states)):
             total.add(tally)
-        pools = self.pools
+        pools, slots = self.pools, Counter[str]()
+        for each in [each for state in states for each in list(state.slots.values())]:
+            slots[each.label] += len(each.waiting)
         return {
             "requests": {**total.requests, "in_flight": sum(state.in_flight for state in states)},
             "queues": {
@@ -94,8 +100,12 @@ class Engine:
                 "threads": pools.compute.queued + pools.blocking.queued if pools else 0,
                 "batches": sum(state.batchers.waiting for state in states),
             },
+            "slots": dict(slots),
+            "waits": total.waits(),
             "batches": total.batches(),
             "native": self._native.stats(),
+            "hedges": total.counts("hedge"),
+            "recovered": total.counts("recovery"),
             "loop_lag": spread(lag for state in states for lag in state.scheduler.lags.copy()),
         }
 

@@ -6,10 +6,9 @@ import asyncio
 import functools
 import math
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import Context, copy_context
-from typing import TYPE_CHECKING, Any, Protocol, overload
+from typing import TYPE_CHECKING, Any, Self, cast, overload
 
 from asyncrt.compiler.plan import Plan
 from asyncrt.runtime.convention import Convention
@@ -17,34 +16,20 @@ from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.placeholder import Placeholder
 from asyncrt.runtime.core.request import Request
 from asyncrt.runtime.core.results import AwaitedRequest, Call, ExecutedRequest
+from asyncrt.runtime.core.terms import History
 from asyncrt.runtime.core.tiered import TieredFrame
+from asyncrt.runtime.eager.options import CallOptions
 from asyncrt.runtime.engine import Engine
 from asyncrt.runtime.entry import generate_entry
 from asyncrt.runtime.loop_state import enter
 from asyncrt.runtime.set_up import RunOnce
 from asyncrt.runtime.tiering import call_until_hot, compile_reachable
+from asyncrt.runtime.tracing import tracers, tracing
+from asyncrt.runtime.with_options import WithOptions
 from asyncrt.values.async_value import AsyncValue
 
 if TYPE_CHECKING:
     from asyncrt.registry.row_batching import RowRules
-
-
-class Tracer(Protocol):
-    def call_loaded(
-        self, function: LoadedFunction, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Any: ...
-
-
-class _Tracing(threading.local):
-    tracer: Tracer | None = None
-
-    def __reduce__(self) -> str:
-        return "tracing"  # A kernel that cloudpickle sends by value refers to it.
-
-
-tracing = _Tracing()  # While a thread traces, its calls are recorded rather than run.
-# Those of every thread. Seeing that there are none is quicker than reading a thread's own.
-tracers: list[Tracer] = []
 
 
 class Execution(Sequence[AsyncValue[Any]]):
@@ -100,6 +85,7 @@ class LoadedFunction:
         self._plan = plan
         self._convention = convention
         self._set_up = [once for once in set_up if once is not None]  # emptied once all have run
+        self._history = History()
         self._entry = generate_entry(engine, plan, convention, self._set_up)
 
     def __repr__(self) -> str:
@@ -137,7 +123,7 @@ class LoadedFunction:
         else:
             request.push((self._resume, request, outcome))
             del outcome, arguments
-            state.start(request, takes_room=True)
+            state.take_over(request)
         del context
         if not request.ended:
             try:
@@ -183,6 +169,15 @@ class LoadedFunction:
         await compile_reachable(self._plan)
         if args or kwargs:
             await call_until_hot(functools.partial(self, *args, **kwargs))
+
+    def options(self, *, timeout: float | None = None, priority: float | None = None) -> Self:
+        """Return the function with a deadline in seconds, and a priority, of which higher is first.
+
+        Whatever a call starts inherits both. Past the deadline it raises `TimeoutError`, and if a
+        queue is too long for it to finish in time, `Overloaded`.
+        """
+        options = CallOptions(self._history).updated(timeout, priority)
+        return cast(Self, WithOptions(self, self._plan.name, options))
 
     def batched(self, *, max_batch_size: int = 32, batch_timeout: float = 0.001) -> LoadedFunction:
         """Return a function whose concurrent calls are joined on their first axis.

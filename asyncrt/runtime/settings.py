@@ -9,7 +9,7 @@ from asyncrt.compiler.link import DEFAULT_THRESHOLD
 from asyncrt.compiler.regions.policy import NativeMode
 from asyncrt.registry.threads import core_count
 from asyncrt.runtime.core.frame import Frame
-from asyncrt.runtime.core.request import Request
+from asyncrt.runtime.core.request import Measure, Request
 from asyncrt.runtime.launch.base import InnerLauncher
 from asyncrt.runtime.tiering import CompileMode
 
@@ -35,4 +35,5 @@ class Settings:
     max_queued: float = math.inf
     devices: Mapping[str, InnerLauncher] = field(default_factory=dict)
     observers: Sequence[Any] = ()
+    meters: Sequence[Callable[[Measure, str, float], None]] = ()  # of what `stats()` adds up
     observe: Callable[[Request, Sequence[Any]], Observation] | None = None  # with those observers

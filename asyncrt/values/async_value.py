@@ -18,7 +18,7 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 _Callback = Callable[["AsyncValue[Any]"], object]
-_Outcome = tuple[Any, BaseException | None, TracebackType | None]
+Outcome = tuple[Any, BaseException | None, TracebackType | None]
 
 _log = logging.getLogger("asyncrt")
 _OUTCOME = 0
@@ -77,7 +77,7 @@ class AsyncValue(Generic[T]):
     __slots__ = ("__weakref__", "_cell", "_waiters")
 
     def __init__(self) -> None:
-        self._cell: dict[int, _Outcome] = {}
+        self._cell: dict[int, Outcome] = {}
         self._waiters: dict[object, tuple[_Callback, Context, asyncio.AbstractEventLoop | None]]
         self._waiters = {}
 
@@ -153,12 +153,12 @@ class AsyncValue(Generic[T]):
         value, error, _ = self._cell[_OUTCOME]
         return f"<AsyncValue {value!r}>" if error is None else f"<AsyncValue error {error!r}>"
 
-    def _read(self) -> _Outcome:
+    def _read(self) -> Outcome:
         if not self._cell:
             raise asyncio.InvalidStateError("the AsyncValue is not resolved yet")
         return self._cell[_OUTCOME]
 
-    def _resolve(self, outcome: _Outcome) -> None:
+    def _resolve(self, outcome: Outcome) -> None:
         if self._cell.setdefault(_OUTCOME, outcome) is not outcome:
             raise asyncio.InvalidStateError("the AsyncValue is already resolved")
         if self._waiters:

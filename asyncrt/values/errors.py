@@ -53,7 +53,11 @@ class Cancelled(Exception):
 
 
 class Overloaded(Exception):
-    """A request was refused because the runtime's queue is full."""
+    """A request was refused: a queue is full, or too long for its deadline."""
+
+
+class Closed(RuntimeError, Overloaded):
+    """A request was refused because its runtime is closed."""
 
 
 def needs_extra(feature: str, extra: str) -> str:

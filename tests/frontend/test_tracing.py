@@ -1,6 +1,5 @@
 """`@function`: what plain Python becomes, and what it must not do."""
 
-import asyncio
 import copy
 import dataclasses
 import inspect
@@ -195,8 +194,6 @@ async def test_a_trace_holds_only_on_its_thread():
 
 
 def test_declarations_that_cannot_work_are_refused():
-    with pytest.raises(TypeError, match="plain def"):
-        function(asyncio.sleep)
     with pytest.raises(ValueError, match="timeout"):
         kernel(timeout=-1)
     with pytest.raises(ValueError, match="built-in"):

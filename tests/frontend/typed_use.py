@@ -3,6 +3,7 @@
 A line that must be refused ends in `# refused`. Any other line must pass.
 """
 
+from collections.abc import AsyncIterator
 from typing import assert_type
 
 import asyncrt
@@ -75,3 +76,67 @@ def mapping(keys: list[int], text: str) -> None:
     assert_type(asyncrt.map(lambda key: size(fetch(key)), search(text)), list[int])
     assert_type(asyncrt.map(lambda key: fetch(key), keys), list[str])
     asyncrt.map(size, keys)  # refused
+
+
+@asyncrt.kernel(max_concurrency=1)
+async def spell(text: str) -> AsyncIterator[bytes]:
+    yield b""
+
+
+@asyncrt.batched(max_batch_size=8)
+def embed(texts: list[str]) -> list[float]:
+    return []
+
+
+@asyncrt.batched(max_batch_size=8)
+async def embed_later(texts: list[str]) -> list[float]:
+    return []
+
+
+@asyncrt.function
+async def answer(key: int) -> str:
+    return await fetch.submit(key)
+
+
+@asyncrt.function
+async def answers(key: int) -> AsyncIterator[str]:
+    yield ""
+
+
+class Service:
+    @asyncrt.kernel
+    async def get(self, key: int) -> str:
+        return ""
+
+    @asyncrt.batched()
+    def many(self, keys: list[int]) -> list[str]:
+        return []
+
+    @asyncrt.function
+    async def rows(self, key: int) -> AsyncIterator[int]:
+        yield key
+
+
+async def submitting(service: Service, runtime: asyncrt.Runtime) -> None:
+    assert_type(await fetch.submit(1), str)
+    assert_type(await size.submit(fetch.submit(1)), int)
+    assert_type(await embed.submit("text"), float)
+    assert_type(await embed_later.submit("text"), float)
+    assert_type(embed("text"), float)
+    assert_type(embed(["text"]), list[float])
+    assert_type(await service.get.submit(1), str)
+    assert_type(await service.get(1), str)
+    assert_type(await service.many.submit(1), str)
+    assert_type(fetch.submit(1).cancel(), bool)
+    value: asyncrt.AsyncValue[str] = fetch.submit(1)
+    assert_type(await value, str)
+    assert_type(await answer(1), str)
+    assert_type(await runtime.load(answer).options(timeout=1)(1), str)
+    assert_type(await handle.options(priority=1)(1), int)
+    await answer.options(timeout=1)("one")  # refused
+    assert_type([token async for token in spell.submit("text")], list[bytes])
+    await spell.submit("text").aclose()
+    assert_type([each async for each in runtime.load(answers).options(timeout=1)(1)], list[str])
+    assert_type([row async for row in service.rows(1)], list[int])
+    await answers(1)  # refused
+    assert_type(asyncrt.remaining(), float | None)

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import asyncrt
-from tests.runtime.support import Boom, block, inline, later, wait
+from tests.runtime.support import Boom, block, inline, later, until, wait
 
 pytest.importorskip("opentelemetry.sdk")
 
@@ -193,3 +193,32 @@ def test_without_the_extra_only_constructing_it_fails():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "imported\n"
     assert 'pip install ".[otel]"' in done.stderr
+
+
+async def test_metrics_cover_queues_batches_hedges_recoveries_and_shedding(otel, stage):
+    pairs = asyncrt.batched(max_batch_size=2, batch_timeout=60, name="t.pairs")(lambda xs: xs)
+    hedged = asyncrt.kernel(hedge_after=0, max_concurrency=1, name="t.hedged")(wait.__wrapped__)
+
+    @asyncrt.function
+    def busy():
+        return pairs(1), pairs(2), hedged(tag="a"), asyncrt.recover(later(tag="bad"))
+
+    def points(name):
+        found = otel.metrics()[f"asyncrt.{name}"].data.data_points
+        return {next(iter(point.attributes.values()), None): point for point in found}
+
+    call = otel.watch(busy, max_in_flight=1, max_queued=0)
+    task = asyncio.create_task(call())
+    await until(lambda: "asyncrt.kernel.hedges" in otel.metrics())
+    with pytest.raises(asyncrt.Overloaded):
+        await call()
+    assert points("queue.depth")["slots"].value == 1
+    stage.release("a")
+    await task
+    assert points("queue.depth")["slots"].value == 0
+    assert points("request.shed")["busy"].value == 1
+    assert points("kernel.hedges")["t.hedged"].value == 1
+    assert points("kernel.recovered")["t.later"].value == 1
+    assert points("batch.size")["t.pairs"].sum == 2
+    assert points("queue.wait.duration")["batches"].count == 2
+    assert points("loop.lag")[None].value > 0

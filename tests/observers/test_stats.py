@@ -15,7 +15,11 @@ def test_a_runtime_that_has_not_run_reports_zeros():
     assert stats == {
         "requests": {"completed": 0, "failed": 0, "cancelled": 0, "shed": 0, "in_flight": 0},
         "queues": {"admission": 0, "inline": 0, "threads": 0, "batches": 0},
+        "slots": {},
+        "waits": {},
         "batches": {},
+        "hedges": {},
+        "recovered": {},
         "native": {"regions": 0, "calls": 0, "fallbacks": 0},
         "loop_lag": {"p50": 0, "p99": 0, "max": 0},
     }

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import random
 import time
+from collections.abc import AsyncGenerator
 from contextvars import ContextVar
 
 import asyncrt
@@ -30,6 +31,7 @@ class Call:
         self.attempts = []
         self.effects = []  # (tag, "began" or "ended")
         self.coroutines = 0  # that have started and not ended
+        self.timeout = None
         self.over = False
         self.outcome = None
 
@@ -106,8 +108,14 @@ async def _score_later(calls, tags, values):
 
 
 _PLACES = [("inline", {"cost": 500}), ("thread", {"cost": 5000}), ("thread", {}), ("task", {})]
-_POLICIES = [{}, {}, {"retries": 1}, {"max_concurrency": _SLOTS}]
-PURE = [_make_kernel(kind, **place, **policy) for kind, place in _PLACES for policy in _POLICIES]
+_POLICIES = [{}, {}, {"retries": 1}, {"max_concurrency": _SLOTS}, {"hedge_after": 0.001}]
+PURE = [
+    _make_kernel(
+        "thread" if kind == "inline" and "hedge_after" in policy else kind, **place, **policy
+    )
+    for kind, place in _PLACES
+    for policy in _POLICIES
+]
 PURE += [
     _make_kernel(kind, timeout=_TIMEOUT, retries=1, max_concurrency=_SLOTS)
     for kind in ("thread", "task")
@@ -174,6 +182,67 @@ class Graph:
         return _total(asyncrt.map(lambda each: kernel(call, each, operand), tags, limit=limit)), 3
 
 
+@asyncrt.kernel(max_concurrency=_SLOTS, timeout=5 * _TIMEOUT, retries=1)
+async def _count(call, tag, value):
+    call.coroutines += 1
+    try:
+        for _ in range(3):
+            slots = call.traffic.slots.setdefault(_count, [])
+            with call.running(tag, effect=False, on_loop=True, slots=slots) as delay:
+                await asyncio.sleep(delay)
+            yield 1 + value
+    finally:
+        call.coroutines -= 1
+
+
+class Body:
+    """A random `async def` or async generator, which submits its kernels."""
+
+    recovers = True  # An effect that is submitted after another has failed still runs.
+
+    def __init__(self, seed):
+        rng = random.Random(seed)
+        self._steps, answers = [], [1]
+        for tag in range(rng.randint(4, 12)):
+            kernel = rng.choice(rng.choice([PURE, PURE, EFFECTS, BATCHED, [_count]]))
+            operand = rng.randrange(len(answers))
+            self._steps.append((kernel, tag, operand, rng.choice([None, None, "await", "leave"])))
+            answers.append(1 + answers[operand])
+        self.effects = [tag for kernel, tag, *_ in self._steps if kernel in EFFECTS]
+        self.answer = answers[-1]
+        self.function = asyncrt.function(rng.choice([self._run, self._stream]))
+
+    async def _run(self, call):
+        values = [1]
+        for kernel, tag, operand, manner in self._steps:
+            value = kernel.submit(call, tag, values[operand])
+            if kernel is _count:
+                value = await anext(value) if manner == "leave" else [v async for v in value][-1]
+            elif manner == "await":
+                await value
+            values.append(value)
+        return await _total.submit([0]) + await _same.submit(values[-1])
+
+    async def _stream(self, call):
+        yield 0
+        yield await self._run(call)
+
+
+@asyncrt.kernel(cost=1)
+def _same(value):
+    return value
+
+
+async def _call(function, call, rng):
+    outcome = function(call)
+    if not isinstance(outcome, AsyncGenerator):
+        return await outcome
+    async with contextlib.aclosing(outcome):
+        await anext(outcome)
+        await asyncio.sleep(rng.choice(_DELAYS))
+        return [item async for item in outcome][-1]
+
+
 class Service:
     """A runtime with random settings, and some functions on it. Loops may share it."""
 
@@ -186,12 +255,14 @@ class Service:
             **rng.choice([{}, {"max_in_flight": 4}, {"max_in_flight": 6, "max_queued": 6}]),
         )
         self.graphs = [Graph(f"{seed} {number}") for number in range(2)]
+        self.graphs += [Body(f"{seed} {number}") for number in range(2)]
         self.functions = {graph: self.runtime.load(graph.function) for graph in self.graphs}
 
     def check_idle(self):
         stats = self.runtime.stats()
         assert stats["requests"]["in_flight"] == 0
         assert stats["queues"]["admission"] == stats["queues"]["batches"] == 0
+        assert not any(stats["slots"].values())
 
 
 class Traffic:
@@ -224,9 +295,13 @@ class Traffic:
 
     async def _caller(self, call, graph):
         _current.set(call)
+        function, rng = self.service.functions[graph], random.Random(call.seed)
+        call.timeout = rng.choice([None, None, 0.005, 0.03])
+        if call.timeout or rng.random() < 0.3:
+            function = function.options(timeout=call.timeout, priority=rng.randrange(3))
         self.calls[call] = graph
         try:
-            call.outcome = await self.service.functions[graph](call)
+            call.outcome = await _call(function, call, rng)
         except (Exception, asyncio.CancelledError) as error:
             call.outcome = error
         call.over = True
@@ -259,7 +334,7 @@ def _check_outcome(call, graph):
         assert outcome == graph.answer, call.seed
     elif isinstance(outcome, Boom):
         assert outcome.args == (call.seed,), "it got another request's error"
-    elif isinstance(outcome, asyncrt.Overloaded) or str(outcome) == "the runtime is closed":
-        assert call.attempts == [], call.seed
+    elif isinstance(outcome, asyncrt.Overloaded):
+        assert call.attempts == [] or call.timeout, call.seed
     elif not isinstance(outcome, TimeoutError | asyncrt.Cancelled | asyncio.CancelledError):
         raise outcome

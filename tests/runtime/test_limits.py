@@ -10,7 +10,6 @@ import pytest
 import asyncrt
 from asyncrt import function, kernel
 from asyncrt.runtime.core import loops
-from asyncrt.runtime.launch.pools import Pool
 from tests.frontend.support import add, bound, leaves_results_unused
 from tests.runtime.clock import ManualClock
 from tests.runtime.support import PATIENCE, block, turns, until, wait
@@ -63,24 +62,20 @@ async def test_blocking_kernels_beyond_max_threads_queue(stage):
 
 
 async def test_a_pool_whose_jobs_wait_for_each_other_grows_and_shrinks_again():
-    clock, together, ended = ManualClock(), threading.Barrier(3), threading.Semaphore(0)
-
-    class Job:
-        def run(self):
-            together.wait(PATIENCE)
-            return ended.release
-
-    pool = Pool("test", 1, None, clock)
-    for _ in range(3):
-        pool.submit(Job())
-    await clock.advance(0.9)
-    assert pool.queued == 2
-    await clock.advance(0.2)
-    assert pool.queued == 1
-    await clock.advance(1)
-    assert all(ended.acquire(timeout=PATIENCE) for _ in range(3))
-    assert len(pool._threads) == 1
-    pool.close()
+    clock, together = ManualClock(), threading.Barrier(3)
+    meet = kernel(lambda _: together.wait(PATIENCE))
+    async with asyncrt.Runtime(max_threads=1) as runtime:
+        pool = runtime._engine.pools.blocking
+        pool._timers = clock
+        task = asyncio.create_task(runtime.load(function(lambda: asyncrt.map(meet, range(3))))())
+        await until(lambda: pool.queued == 2)
+        await clock.advance(0.9)
+        assert pool.queued == 2
+        await clock.advance(0.2)
+        assert pool.queued == 1
+        await clock.advance(1)
+        assert sorted(await task) == [0, 1, 2]
+        assert len(pool._threads) == 1
 
 
 async def test_cancelling_many_waiters_starts_none_and_frees_the_slots(stage):
@@ -129,7 +124,23 @@ async def test_a_dropped_kernel_is_freed(declare):
     await until(lambda: (gc.collect(), reference())[1] is None)
 
 
-async def test_a_timeout_is_one_timer_and_retries_pause_between_attempts(stage, clock):
+async def test_timeouts_of_one_length_share_a_timer_and_each_passes_at_its_own_time(stage, clock):
+    timed = kernel(timeout=5)(wait.__wrapped__)
+    values = []
+    for tag in "abc":
+        values.append(timed.submit(tag=tag))
+        await clock.advance(1)
+    stage.release("a")
+    await clock.advance(2.9)
+    assert (stage.cancelled, clock.timers) == ([], 1)
+    await clock.advance(0.1)
+    assert stage.cancelled == ["b"]
+    await clock.advance(1)
+    outcomes = await asyncio.gather(*values, return_exceptions=True)
+    assert list(map(type, outcomes)) == [int, TimeoutError, TimeoutError] and clock.timers == 0
+
+
+async def test_retries_pause_between_attempts(stage, clock):
     flaky = kernel(timeout=5, retries=1)(wait.__wrapped__)
     task = asyncio.create_task(bound(lambda: flaky(tag="a"))())
     await clock.advance(4.9)
@@ -139,7 +150,7 @@ async def test_a_timeout_is_one_timer_and_retries_pause_between_attempts(stage, 
     await clock.advance(0.005)
     assert stage.ran == ["a", "a"]
     stage.release("a")
-    assert await task == 1 and clock.timers == 0
+    assert await task == 1
 
 
 async def test_an_effect_that_a_failing_call_spares_keeps_its_timeout_and_retries(stage, clock):

@@ -202,7 +202,7 @@ class Frame:
         results = operands[: recover.attempt + 1][-len(step.values) :]
         if recover.handler is None and recover.attempt and type(operands[0]) is Failure:
             results = operands[:1]
-        elif type(attempt) is Failure and attempt.recover(recover.on):
+        elif type(attempt) is Failure and self._recovers(attempt, recover):
             if recover.handler is not None:
                 operands[recover.attempt] = attempt.noted(attempt.error)
                 self._branch(step, None, operands)
@@ -211,6 +211,15 @@ class Frame:
         for register, value in zip(step.values, results, strict=True):
             self.receive(register, value)
         self.count_ended()
+
+    def _recovers(self, failure: Failure, recover: Recover) -> bool:
+        is_first = not failure.received  # An effect's error is recovered on its chain as well.
+        recovers = failure.recover(recover.on)
+        if recovers and is_first:
+            self.request.host.measure(
+                "recovery", failure.origin.kernel if failure.origin else "", 1
+            )
+        return recovers
 
     # From ended to ready.
 

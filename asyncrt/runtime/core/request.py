@@ -10,16 +10,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import Context, ContextVar
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from asyncrt.compiler.plan import Route, Segment, Step
 from asyncrt.registry import Callee
 from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.scheduler import Scheduler
+from asyncrt.runtime.core.terms import TERMS
 from asyncrt.values.async_value import AsyncValue
 from asyncrt.values.errors import Cancelled
 
 Work = tuple[Callable[[Any, Any], None], Any, Any]  # a function and its two arguments
+Measure = Literal["wait", "batch", "shed", "hedge", "recovery"]
 
 # In the context of a request's kernels. It tells a call that one of them makes from any other.
 CURRENT: ContextVar[Request] = ContextVar("asyncrt.request")
@@ -31,14 +33,18 @@ class Activity(Protocol):
         """Stop as soon as can be. Return whether the request must still wait for `settle`."""
 
 
-class Owner(Protocol):
-    """Whoever waits for a launch: a frame, a batch, or a launch that applies an option."""
+class Member(Protocol):
+    """Something that belongs to a request, and has the context that its kernels run in."""
 
     @property
     def request(self) -> Request: ...
 
     @property
     def context(self) -> Context: ...
+
+
+class Owner(Member, Protocol):
+    """Whoever waits for a launch: a frame, a submission, a batch, or a launch with an option."""
 
     def launch_ended(self, launch: Any, box: list[Any]) -> None:
         """Take the outcome out of `box`: what the kernel returned, or its `Failure`."""
@@ -59,6 +65,13 @@ class Sink(Protocol):
         """Return the next sink out, and its results that errors in these are sure to reach."""
 
 
+class Submitted(Protocol):
+    """What plain code has submitted to a request, and left behind."""
+
+    def wind_up(self) -> None:
+        """Hear that the request has nothing else left. It may add activities, or stop it."""
+
+
 class Segmented(Protocol):
     """A frame that runs compiled code."""
 
@@ -71,6 +84,7 @@ class Host(Protocol):
     """A runtime's state on one loop, as a request needs it."""
 
     scheduler: Scheduler
+    cost_threshold: int
     max_depth: int  # of calls
     patience: float  # for how many slices in a row a loop may keep its request's other work waiting
 
@@ -87,6 +101,9 @@ class Host(Protocol):
     def detach(self, function: Callee, arguments: Sequence[Any]) -> list[AsyncValue[Any]]:
         """Call `function` as a request of the runtime's own, which needs no admission."""
 
+    def measure(self, what: Measure, label: str, amount: float) -> None:
+        """Add to the runtime's statistics."""
+
     def enrol(self, request: Request) -> None:
         """Put a request of the runtime's own in flight."""
 
@@ -98,7 +115,7 @@ class Request:
     """Subclasses take the results. Everything here runs on the request's loop."""
 
     __slots__ = (
-        *("host", "scheduler", "name", "context", "parent", "observation", "push"),
+        *("host", "scheduler", "name", "context", "parent", "observation", "submitted", "push"),
         *("scheduled", "stopped", "cancelled", "ended", "error"),
         *("_work", "_pending", "_slices", "_mark"),
     )
@@ -111,6 +128,7 @@ class Request:
         parent = context.get(CURRENT)  # the request whose kernel made this call
         self.parent: Request | None = None if parent is None or parent.ended else parent
         self.observation: Any = None  # the host's own business
+        self.submitted: Submitted | None = None
         self._work: list[Work] = []
         self.push = self._work.append  # From outside `advance`, follow it with `wake`.
         self._pending: dict[Any, None] = {}  # of activities
@@ -259,7 +277,12 @@ class Request:
         """Hear that `failure` is sure to reach these results of the call whose sink is `sink`."""
 
     def cancel(self) -> None:
-        self.stop(Failure(Cancelled()))
+        self.stop(Failure(self._why_cancelled(), received=True))
+
+    def _why_cancelled(self) -> Exception:
+        """A deadline cancels its call's task, but observers and statistics hear of a timeout."""
+        terms = self.context.get(TERMS)
+        return Cancelled() if terms is None or terms.error is None else terms.error
 
     def cancel_soon(self) -> None:
         """Start no kernel from now on, and `cancel` in the next turn.
@@ -277,13 +300,19 @@ class Request:
             return
         first = not self.stopped or (_CANCELLING in self._pending and self.error is None)
         self._halt(cancelled=not spare_effects)
-        for activity in list(self._pending):
-            if not activity.abandon(spare_effects):
-                self._pending.pop(activity, None)
+        self._abandon(list(self._pending), spare_effects)
         if first:
             self.error = failure.error
             self._on_stop(failure)
         self._end_if_idle()
+
+    def _abandon(self, activities: list[Activity], spare_effects: bool) -> None:
+        # A submission settles as it is abandoned, and the request must not end in the middle.
+        self._pending[guard := _Guard(stays=True)] = None
+        for activity in activities:
+            if not activity.abandon(spare_effects):
+                self._pending.pop(activity, None)
+        del self._pending[guard]
 
     def discard(self) -> None:
         """Let go of a request that was not admitted."""
@@ -298,6 +327,8 @@ class Request:
     def _end_if_idle(self) -> None:
         if self.stopped:
             self._work.clear()
+        if self.submitted is not None and not (self._pending or self._work or self.ended):
+            self.submitted.wind_up()
         if not (self._pending or self._work or self.ended):
             self.ended = True
             self.host.release(self)
@@ -312,14 +343,17 @@ class Request:
         pass
 
 
-class _Cancelling:
-    """Keeps a request from ending before the `cancel` that is on its way."""
+class _Guard:
+    """An activity that only keeps a request from ending."""
+
+    def __init__(self, *, stays: bool) -> None:
+        self._stays = stays
 
     def abandon(self, spare_effects: bool) -> bool:
-        return False
+        return self._stays
 
 
-_CANCELLING = _Cancelling()
+_CANCELLING = _Guard(stays=False)  # until the `cancel` that is on its way
 
 
 class _Watch:

@@ -20,6 +20,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import Context
+from threading import get_ident
 from typing import Any, Protocol
 
 from asyncrt.compiler.interface import Job
@@ -48,7 +49,7 @@ class Runnable(Protocol):
 
 
 class Scheduler:
-    """Only `post` may be called from another thread."""
+    """Only `post` and `is_here` may be called from another thread."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, clock: Clock) -> None:
         self.loop = loop
@@ -66,8 +67,17 @@ class Scheduler:
         self._context = Context()  # so that no callback of ours keeps a request's context alive
         self._jobs: dict[Job, None] = {}
         self._resting = 0  # turns until the next piece may be compiled
-        self._inbox: deque[Callable[[], None]] = deque()
+        self._inbox: deque[Callable[[], object]] = deque()
         self._woken = False
+        self._thread = 0  # that the loop was last seen running on
+
+    def is_here(self) -> bool:
+        """Whether this is the loop's thread. Asking for the running loop may be a system call."""
+        if self._thread == get_ident():
+            return True
+        if here := asyncio._get_running_loop() is self.loop:
+            self._thread = get_ident()
+        return here
 
     def may_run(self) -> bool:
         """Whether inline work may start now. Starts this turn's slice if none has."""
@@ -148,7 +158,7 @@ class Scheduler:
     def call_soon(self, callback: Callable[..., object], *arguments: Any) -> asyncio.Handle:
         return self.loop.call_soon(callback, *arguments, context=self._context)
 
-    def post(self, callback: Callable[[], None]) -> None:
+    def post(self, callback: Callable[[], object]) -> None:
         """Call `callback` on the loop. Posts that arrive together share one wake-up."""
         self._inbox.append(callback)
         if not self._woken:

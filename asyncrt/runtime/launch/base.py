@@ -79,6 +79,10 @@ class Launch:
         """End in the next turn without having run: by default, as cancelled."""
         self.request.scheduler.call_soon(self.end, [failure or Failure(Cancelled())])
 
+    def refuse(self, error: BaseException) -> None:
+        """End in the next turn, with an error that is not the kernel's own."""
+        self.end_soon(Failure(error).blame(self.step))
+
     def timing(self) -> Timing | None:
         """Return how the kernel ran, if it did. It has just ended."""
         return None if self.started is None else (self.started, self.request.scheduler.now(), "")

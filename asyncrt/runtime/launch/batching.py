@@ -12,7 +12,7 @@ import functools
 import itertools
 import math
 import weakref
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Mapping, Set
 from contextvars import Context
 from typing import Any
@@ -21,8 +21,10 @@ from asyncrt.compiler.plan import Step
 from asyncrt.runtime.core.clock import FineTimers
 from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.request import Host, Owner, Request
+from asyncrt.runtime.core.terms import TERMS, Terms, durations
 from asyncrt.runtime.launch.base import InnerLauncher, Launch
-from asyncrt.runtime.launch.policies import policy_of
+from asyncrt.runtime.launch.queues import WaitQueue
+from asyncrt.values.errors import Overloaded
 
 CountBatch = Callable[[str, int, float, bool], None]  # a label, size and wait, and whether a half
 
@@ -43,7 +45,7 @@ class Batchers:
 class Batched(Launch):
     """One call of a batched kernel: an item that waits for a batch, and then for its result."""
 
-    __slots__ = ("_batcher", "added", "batch", "operands", "size")
+    __slots__ = ("added", "batch", "batcher", "operands", "size")
 
     def __init__(
         self,
@@ -54,7 +56,7 @@ class Batched(Launch):
         operands: list[Any],
     ) -> None:
         Launch.__init__(self, owner, step)
-        policy = policy_of(step)
+        policy = step.policy
         self.operands = operands
         self.size = 1 if policy.size_of is None else policy.size_of(*operands)
         self.added = self.request.scheduler.now()
@@ -62,17 +64,21 @@ class Batched(Launch):
         key = (policy.owner, policy.variant)
         if key not in batchers.by_key:
             batchers.by_key[key] = _Batcher(batchers, key, inner, self.request.host, step)
-        self._batcher = batchers.by_key[key]
-        self._batcher.add(self)
+        self.batcher = batchers.by_key[key]
+        self.batcher.add(self)
 
     def answer(self, box: list[Any]) -> None:
         self.operands, self.batch = [], None
         self.end(box)
 
+    def refuse(self, error: BaseException) -> None:
+        self.withdrawals += 1  # It is on its way out, so withdrawing it has nothing left to do.
+        super().refuse(error)
+
     def _withdraw(self) -> bool:
         if self.withdrawals == 1:
             batch, self.operands, self.batch = self.batch, [], None
-            self._batcher.remove(self) if batch is None else batch.lose_caller()
+            self.batcher.remove(self) if batch is None else batch.lose_caller()
             self.end_soon()
         return False
 
@@ -86,29 +92,36 @@ class _Batcher:
         self.inner = inner
         self.host = host
         self.step = step
-        self.policy = policy = policy_of(step)
-        self.waiting: OrderedDict[Batched, None] = OrderedDict()
-        self._size = 0  # of the waiting items
+        self.policy = policy = step.policy
+        self.size = 0  # of the waiting items
         self._max_size = policy.max_batch_size or 1
         self._halves: deque[list[Batched]] = deque()
         self._running = 0
         self._max_running = policy.max_concurrency or math.inf
+        turns = durations() if policy.turns is None else policy.turns
+        width = self._max_size * self._max_running
+        self.waiting = WaitQueue[Batched]("batches", width, turns, _refuse, alike=True)
         self._starting = False  # `_start` is on its way
         self._timed = False  # and so is `ring`
 
     def add(self, item: Batched) -> None:
-        self.waiting[item] = None
-        self._size += item.size
+        is_busy = self._running >= self._max_running
+        if is_busy and (error := self.waiting.refusal(item, self.step.label)):
+            item.refuse(error)
+            return
+        self.waiting.add(item, self.step.label)
+        self.size += item.size
         self._review()
 
     def remove(self, item: Batched) -> None:
-        if item in self.waiting:
-            del self.waiting[item]
-            self._size -= item.size
+        if self.waiting.remove(item):
+            self.size -= item.size
             self._review()
 
     def batch_ended(self, failed: list[Batched]) -> None:
         """`failed` are its items if it must be split."""
+        if self._running >= self._max_running:
+            self.waiting.shed()
         self._running -= 1
         if failed:
             self._halves += failed[: len(failed) // 2], failed[len(failed) // 2 :]
@@ -130,11 +143,9 @@ class _Batcher:
             del self._batchers.by_key[self._key]
 
     def _time_left(self) -> float:
-        if self._size >= self._max_size:
+        if self.size >= self._max_size:
             return 0.0
-        return (
-            next(iter(self.waiting)).added + self.policy.batch_timeout - self.host.scheduler.now()
-        )
+        return self.waiting.waiting_since() + self.policy.batch_timeout - self.host.scheduler.now()
 
     def ring(self) -> None:
         self._timed = False
@@ -151,14 +162,13 @@ class _Batcher:
     def _choose(self) -> list[Batched]:
         items: list[Batched] = []
         size = 0
-        for item in self.waiting:
+        while self.waiting:
+            item = self.waiting.first()
             if items and size + item.size > self._max_size:
                 break
-            items.append(item)
+            items.append(self.waiting.serve(item))
             size += item.size
-        for item in items:
-            del self.waiting[item]
-        self._size -= size
+        self.size -= size
         return items
 
     def _run(self, items: list[Batched], *, is_half: bool) -> None:
@@ -166,12 +176,15 @@ class _Batcher:
         items = [item for item in items if not (item.withdrawals or item.request.cancelled)]
         if items:
             self._running += 1
-            size, wait = (
-                sum(item.size for item in items),
-                self.host.scheduler.now() - items[0].added,
-            )
+            size = sum(item.size for item in items)
+            wait = self.host.scheduler.now() - min(item.added for item in items)
             self._batchers.count(self.step.label, size, wait, is_half)
             _Batch(self, items)
+
+
+def _refuse(item: Batched, error: Overloaded) -> None:
+    item.batcher.size -= item.size
+    item.refuse(error)
 
 
 def _ring(reference: weakref.ref[_Batcher]) -> None:
@@ -180,7 +193,7 @@ def _ring(reference: weakref.ref[_Batcher]) -> None:
 
 
 class _Batch(Request):
-    __slots__ = ("_batcher", "_callers", "_failed", "_items", "_launch")
+    __slots__ = ("_batcher", "_callers", "_failed", "_items", "_launch", "_started")
 
     def __init__(self, batcher: _Batcher, items: list[Batched]) -> None:
         super().__init__(batcher.host, batcher.step.label, Context())
@@ -190,6 +203,9 @@ class _Batch(Request):
         self._failed: list[Batched] = []
         for item in items:
             item.batch = self
+        if terms := Terms.of_batch([item.context.get(TERMS) for item in items]):
+            self.context.run(TERMS.set, terms)
+        self._started = self.scheduler.now()
         self.host.enrol(self)
         columns = [list(column) for column in zip(*[item.operands for item in items], strict=True)]
         self._launch: Launch | None = batcher.inner(self, batcher.step, columns)
@@ -212,6 +228,7 @@ class _Batch(Request):
         if type(outcome) is not Failure:
             outcome = self.scheduler.invoke((_one_for_each, (outcome, count)))
         if type(outcome) is not Failure:
+            self._batcher.waiting.turns.append(self.scheduler.now() - self._started)
             for item, result in zip(items, outcome, strict=True):
                 if not item.withdrawals:
                     item.answer([result])
@@ -219,7 +236,8 @@ class _Batch(Request):
         error, items = outcome.blame(step).error, [item for item in items if not item.withdrawals]
         outcome.received = bool(items)  # If every caller has gone, it is logged.
         splits = isinstance(error, self._batcher.policy.split_on) and type(error) is not _NotRows
-        if splits and count > 1:
+        was_refused = type(error) is Overloaded and TERMS in self.context
+        if splits and count > 1 and not was_refused:
             self._failed = items
             for item in items:
                 item.batch = None

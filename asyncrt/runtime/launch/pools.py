@@ -1,21 +1,33 @@
 """Worker threads. They start when needed, end when idle, and never hold up the process's exit."""
 
+import functools
 import itertools
 import queue
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from time import perf_counter
 from typing import Protocol
 
 from asyncrt.runtime.core.clock import FineTimers
+from asyncrt.runtime.core.request import Member
+from asyncrt.runtime.core.terms import durations
+from asyncrt.runtime.launch.queues import WaitQueue, skip_queue
+from asyncrt.values.errors import Overloaded
 
 _IDLE_SECONDS = 10.0
 _STALL_SECONDS = 1.0
 
 
-class Job(Protocol):
+class Job(Member, Protocol):
     def run(self) -> Callable[[], None]:
         """Do the work, without raising. Return the function that reports it done."""
+
+    def refuse(self, error: BaseException) -> None: ...
+
+
+def _refuse(job: Job, error: Overloaded) -> None:
+    job.request.scheduler.post(functools.partial(job.refuse, error))
 
 
 class Pool:
@@ -42,24 +54,38 @@ class Pool:
     def reset(self) -> None:
         """Forget every thread and job, as the child of a fork must."""
         self._lock = threading.Lock()
-        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._waiting = WaitQueue[Job]("threads", self._limit, durations(), _refuse)
+        # A job goes in here only when a worker is sure to take it at once.
+        self._handed: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._threads: set[threading.Thread] = set()
         self._idle: set[threading.Thread] = set()
-        self._spare = 0  # idle workers less queued jobs
+        self._spare = 0  # idle workers for which no job has been handed over
         self._progressed: bool | None = None  # a job has ended; None unless a check is on its way
 
     @property
     def queued(self) -> int:
-        return max(0, -self._spare)
+        return len(self._waiting)
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job, kernel: str) -> None:
+        """Raises `Overloaded` for a job that cannot wait, and `RuntimeError` with no thread."""
         with self._lock:
-            self._spare -= 1
-            if self._spare < 0 and len(self._threads) < self._limit:
+            if not self._spare and len(self._threads) < self._limit:
                 self._add_worker()
-            self._jobs.put(job)
-            if self._spare < 0 and self._progressed is None:
+            if self._spare:
+                self._spare -= 1
+                self._handed.put(job)
+                skip_queue(job, kernel)
+                return
+            if error := self._waiting.refusal(job, kernel):
+                raise error
+            self._waiting.add(job, kernel)
+            if self._progressed is None:
                 self._check_later()
+
+    def withdraw(self, job: Job) -> bool:
+        """Take a job out of the queue. Return whether it was there."""
+        with self._lock:
+            return self._waiting.remove(job) is not None
 
     def _check_later(self) -> None:
         if self._timers is not None:
@@ -69,20 +95,26 @@ class Pool:
     def _check_progress(self) -> None:
         with self._lock:
             stalled, self._progressed = self._progressed is False, None
-            if self._spare < 0 and stalled:
+            if self._waiting and stalled:
                 self._add_worker()
-            if self._spare < 0:
+                self._hand_over()
+            if self._waiting:
                 self._check_later()
+
+    def _hand_over(self) -> None:
+        self._waiting.shed()
+        if self._waiting and self._spare:
+            self._spare -= 1
+            self._handed.put(self._waiting.serve(self._waiting.first()))
 
     def _add_worker(self) -> None:
         name = f"asyncrt-{self._name}-{next(self._numbers)}"
-        thread = threading.Thread(target=self._serve, args=(self._jobs,), name=name, daemon=True)
+        thread = threading.Thread(target=self._serve, args=(self._handed,), name=name, daemon=True)
         try:
             thread.start()
         except RuntimeError:  # The system has no more threads, so the job waits for one of ours.
             if self._threads:
                 return
-            self._spare += 1
             raise
         self._threads.add(thread)
         self._spare += 1
@@ -94,7 +126,7 @@ class Pool:
                 job = jobs.get(timeout=_IDLE_SECONDS)
             except queue.Empty:
                 with self._lock:
-                    if jobs is self._jobs and self._spare > 0:
+                    if jobs is self._handed and self._spare:
                         self._spare -= 1
                         self._threads.discard(me)
                         self._idle.discard(me)
@@ -103,18 +135,22 @@ class Pool:
             if job is None:
                 return
             self._idle.discard(me)
+            started = perf_counter()
             with self._around:
                 report = job.run()
             # Be idle before reporting, or the next job would start a thread that it does not need.
             with self._lock:
-                surplus = jobs is self._jobs and len(self._threads) > self._limit
+                self._waiting.turns.append(perf_counter() - started)
+                surplus = jobs is self._handed and len(self._threads) > self._limit
                 if self._progressed is False:
                     self._progressed = True
                 if surplus:
                     self._threads.discard(me)
-                elif jobs is self._jobs:
+                elif jobs is self._handed:
                     self._spare += 1
                     self._idle.add(me)
+                    if self._waiting:
+                        self._hand_over()
             report()
             del job, report
             if surplus:
@@ -123,9 +159,11 @@ class Pool:
     def close(self) -> list[threading.Thread]:
         """End each worker after the jobs already queued. Return those that end at once."""
         with self._lock:
+            while self._waiting:
+                self._handed.put(self._waiting.serve(self._waiting.first()))
             for _ in self._threads:
-                self._jobs.put(None)
+                self._handed.put(None)
             ending = list(self._idle) if self._spare >= len(self._idle) else []
-            self._jobs = queue.SimpleQueue()
+            self._handed = queue.SimpleQueue()
             self._threads, self._idle, self._spare = set(), set(), 0
         return ending

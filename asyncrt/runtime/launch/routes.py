@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from asyncrt.compiler.plan import Placement, Route, Step, interned_route
-from asyncrt.runtime.core.failures import Failure
-from asyncrt.runtime.core.request import Launcher, Owner
+from asyncrt.runtime.core.request import Owner
+from asyncrt.runtime.launch.attempts import Attempts, Hedged, Timeouts
 from asyncrt.runtime.launch.base import InnerLauncher, Launch
 from asyncrt.runtime.launch.batching import Batched, Batchers
+from asyncrt.runtime.launch.limits import Limited, Slots
 from asyncrt.runtime.launch.on_loop import Deferrals, InTurn, LoopLaunch
-from asyncrt.runtime.launch.policies import Attempts, Limited
 from asyncrt.runtime.launch.pools import Pool
 from asyncrt.runtime.launch.threads import ThreadLaunch
 from asyncrt.runtime.launch.timers import Timers
@@ -37,13 +37,18 @@ def launch_on_device(
         return device(owner, step, operands)
     launch = Launch(owner, step)
     error = KernelError(unknown_device(step.device, devices), "NotFound")
-    launch.end_soon(Failure(error).blame(step))
+    launch.refuse(error)
     return launch
 
 
 def launchers(
-    pools: Pools | None, on_device: InnerLauncher, batchers: Batchers, turns: Deferrals
-) -> Mapping[Route, Launcher]:
+    pools: Pools | None,
+    on_device: InnerLauncher,
+    slots: dict[object, Slots],
+    batchers: Batchers,
+    timeouts: Timeouts,
+    turns: Deferrals,
+) -> Mapping[Route, InnerLauncher]:
     """With no pools, everything runs on the loop in turn, and no adaptive step is launched."""
     places: dict[Placement, InnerLauncher] = {
         Placement.INLINE: LoopLaunch,
@@ -55,17 +60,18 @@ def launchers(
     if pools is not None:
         places[Placement.ADAPTIVE] = places[Placement.THREAD] = partial(ThreadLaunch, pools.compute)
         places[Placement.BLOCKING] = partial(ThreadLaunch, pools.blocking)
-    slots: dict[object, Any] = {}
-    found: dict[Route, Launcher] = {}
-    for placement, *options in itertools.product(places, *[(False, True)] * 3):
+    found: dict[Route, InnerLauncher] = {}
+    for placement, *options in itertools.product(places, *[(False, True)] * 4):
         route = interned_route(*options, placement)
         launcher = places[route.placement]
         if route.limited:
             launcher = partial(Limited, slots, launcher)
         if route.batched:
             launcher = partial(Batched, batchers, launcher)
+        if route.hedged:
+            launcher = partial(Hedged, timeouts, launcher)
         if route.timed_or_retried:
-            launcher = partial(Attempts, launcher)
+            launcher = partial(Attempts, timeouts, launcher)
         # A device keeps an order of its own, and may give a frame its results in advance.
         in_turn = pools is None and route.placement is not Placement.DEVICE
         found[route] = partial(InTurn, turns, launcher) if in_turn else launcher

@@ -20,7 +20,7 @@ from asyncrt.runtime.core.request import Owner
 from asyncrt.runtime.launch.base import Launch
 from asyncrt.runtime.launch.pools import Pool
 from asyncrt.values.chain import CHAIN
-from asyncrt.values.errors import Cancelled
+from asyncrt.values.errors import Cancelled, Overloaded
 
 _MAX_FOLLOWERS = 256
 
@@ -66,13 +66,14 @@ class FusingLaunch(Launch):
 
 
 class ThreadLaunch(FusingLaunch):
-    __slots__ = ("_current", "_fused", "_operands", "_steps")
+    __slots__ = ("_current", "_fused", "_operands", "_pool", "_steps")
 
     def __init__(self, pool: Pool, owner: Owner, step: Step, operands: list[Any]) -> None:
         super().__init__(owner, step)
         self.context = self.context.copy()
         self._current = step  # the one that the worker is in
         self._operands = operands
+        self._pool = pool
         self._fused = Fused()
         self._steps: deque[Follower] = deque()
         if step.successor is not None and step.placement is not Placement.BLOCKING:
@@ -80,9 +81,15 @@ class ThreadLaunch(FusingLaunch):
             while self._steps and self._steps[-1][0].placement is Placement.INLINE:
                 self._steps.pop()
         try:
-            pool.submit(self)
-        except RuntimeError as error:  # The system has no thread to give.
-            self.end_soon(Failure(error.with_traceback(None)).blame(step))
+            pool.submit(self, step.label)
+        except (Overloaded, RuntimeError) as error:
+            self.refuse(error.with_traceback(None))
+
+    def _withdraw(self) -> bool:
+        if self.started is None and self._pool.withdraw(self):
+            self._operands = []
+            self.end_soon()
+        return False
 
     def in_effect(self) -> bool:
         return self._current.effect and self.started is not None

@@ -1,0 +1,1 @@
+"""Running op by op: plain async code submits kernels, which launch just as a graph's steps do."""

@@ -1,0 +1,220 @@
+"""One call of a kernel from plain code, which is also the `AsyncValue` of its result.
+
+A submission is an activity of its request and the owner of one launch. It launches once its
+operands have resolved and, if it is an effect, once the effects before it have ended.
+"""
+
+from __future__ import annotations
+
+import sys
+from asyncio import CancelledError, Future
+from collections.abc import Generator
+from contextvars import copy_context
+from functools import partial
+from typing import Any, TypeVar
+
+from asyncrt.compiler.plan import Step
+from asyncrt.runtime.core.failures import Failure
+from asyncrt.runtime.core.request import Request
+from asyncrt.runtime.core.scheduler import Scheduler
+from asyncrt.runtime.eager.effects import EFFECTS, Effects, effects_of_this_body
+from asyncrt.runtime.eager.leftovers import Leftovers
+from asyncrt.values.async_value import AsyncValue, Outcome
+from asyncrt.values.errors import Cancelled
+
+T = TypeVar("T")
+_JOINING = -1  # awaited like an operand, until every real one has been looked at
+
+
+class Submission(AsyncValue[T]):
+    """The result of `kernel.submit(...)`."""
+
+    __slots__ = (
+        *("request", "context", "handling", "event", "_scheduler", "_step", "_operands"),
+        *("_awaited", "_effects", "_launch", "_launched", "_failure", "_futures"),
+    )
+    request: Request
+
+    def __init__(self, scheduler: Scheduler, step: Step, operands: list[Any]) -> None:
+        """It does nothing until it `join`s a request."""
+        self._cell, self._waiters = {}, {}
+        self._scheduler = scheduler
+        self._step = step
+        self._operands: list[Any] | None = operands  # None once it has launched or failed
+        self._awaited: dict[int, object] = {_JOINING: None}  # subscriptions, by position
+        self._launch: Any = None
+        self._failure: Failure | None = None
+        self._futures: list[Future[None]] = []  # of the tasks on its loop that await it
+        self.event: Any = None  # what observers were told of it
+        self.handling = sys.exception()  # in the `except` or `finally` that it comes from
+        self._effects: Effects | None = None
+        if step.effect:
+            self._effects = effects_of_this_body(scheduler)
+            self._effects[self] = None
+        self.context = context = copy_context()
+        if EFFECTS in context:
+            context.run(EFFECTS.set, None)
+
+    def join(self, request: Request, *, waited_for: bool = True) -> None:
+        self.request = request
+        if waited_for:
+            request.add(self)
+        for position, operand in enumerate(self._operands or ()):
+            if isinstance(operand, AsyncValue):
+                self._wait_for(position, operand)
+        self._awaited.pop(_JOINING, None)
+        self._launch_if_ready()
+
+    # From submitted to launched.
+
+    def _wait_for(self, position: int, operand: AsyncValue[Any]) -> None:
+        if self._operands is None:
+            return
+        if operand.done():
+            self._take(position, operand)
+        else:
+            self._awaited[position] = None
+            key = operand._subscribe(partial(self._arrived, position), self._scheduler.loop)
+            if position in self._awaited:
+                self._awaited[position] = key
+
+    def _arrived(self, position: int, operand: AsyncValue[Any]) -> None:
+        if self._awaited.pop(position, self) is not self:
+            self._take(position, operand)
+            self._launch_if_ready()
+
+    def _take(self, position: int, operand: AsyncValue[Any]) -> None:
+        if isinstance(operand, Submission):
+            self.event = operand.event or self.event
+            if operand._failure is not None:  # Passing an error on is not hearing of it.
+                self._end(operand._failure)
+                return
+        if (error := operand.exception()) is not None:
+            self._end(Failure(error))
+        elif self._operands is not None:
+            self._operands[position] = operand.result()
+
+    def _launch_if_ready(self) -> None:
+        if self._operands is None or self._awaited or self.request.stopped:
+            return
+        operands, request, step = self._operands, self.request, self._step
+        if self._effects is not None and next(iter(self._effects)) is not self:
+            return
+        self._operands = None
+        if request.observation is not None:
+            self._launched = self._scheduler.now()
+            self.event = self.event or request.observation.cause
+        self._launch = request.host.launchers[step.route](self, step, operands)
+
+    # From launched to resolved.
+
+    def launch_ended(self, launch: Any, box: list[Any]) -> None:
+        self._launch, step, observation = None, self._step, self.request.observation
+        if observation is not None and observation.kernels:
+            record = observation.record_submitted
+            self.event = self.context.run(record, launch, box[0], self._launched, self.event)
+        if len(step.values) != 1 and type(box[0]) is not Failure:
+            box[0] = tuple(box[0]) if step.values else None
+        self._end(box.pop())
+
+    def _end(self, outcome: Any) -> None:
+        """Resolve with a value or a `Failure`. No launch is running."""
+        if self._operands is not None:
+            self._stop_waiting()
+        is_error = type(outcome) is Failure and not isinstance(outcome.error, Cancelled)
+        if is_error and not self._cell and not self.request.ended:
+            Leftovers.of(self.request).unheard[outcome] = None
+        if self._effects is not None:
+            self._leave_effects(outcome if is_error and not self._cell else None)
+        self._give(outcome)
+        del outcome
+        self.handling = None
+        self.request.settle(self)
+
+    def _give(self, outcome: Any) -> None:
+        if self._cell:
+            return
+        if type(outcome) is Failure:
+            self._failure, error = outcome, outcome.noted(outcome.error)
+            self._resolve((None, error, error.__traceback__))
+        else:
+            self._resolve((outcome, None, None))
+
+    def _resolve(self, outcome: Outcome) -> None:
+        AsyncValue._resolve(self, outcome)
+        for future in self._futures:
+            if not future.done():
+                future.set_result(None)
+
+    def _stop_waiting(self) -> None:
+        operands, self._operands = self._operands or [], None
+        while self._awaited:
+            position, key = self._awaited.popitem()
+            if key is not None:
+                operands[position]._unsubscribe(key)
+
+    def _leave_effects(self, failure: Failure | None) -> None:
+        """A failed effect skips those behind it. A withdrawn one only makes way for them."""
+        effects, self._effects = self._effects, None
+        assert effects is not None
+        skipped = []
+        while failure is not None and next(reversed(effects)) is not self:
+            skipped.append(effects.popitem()[0])
+            skipped[-1]._effects = None
+            skipped[-1]._stop_waiting()
+        del effects[self]
+        for submission in reversed(skipped):
+            submission._end(failure)
+        if effects:
+            next(iter(effects))._launch_if_ready()
+
+    # Stopping.
+
+    def cancel(self) -> bool:
+        """Withdraw the call, and resolve to `Cancelled`. Return False if it is too late."""
+        if self._cell:
+            return False
+        if not self._scheduler.is_here():
+            self._scheduler.post(self.cancel)
+        elif hasattr(self, "request"):
+            self._give(Failure(Cancelled()))
+            if not self.abandon(False):
+                self.request.settle(self)
+        else:
+            self._scheduler.call_soon(self.cancel)
+        return True
+
+    def abandon(self, spare_effects: bool) -> bool:
+        if self._launch is not None and self._launch.give_up(spare_effects):
+            return True
+        if self._operands is not None:
+            self._end(Failure(Cancelled()))
+        self._give(Failure(Cancelled()))
+        return False
+
+    # Reading.
+
+    def _read(self) -> Outcome:
+        if (failure := self._failure) is not None and not failure.received:
+            failure.received = True
+            if self.request.submitted is not None:
+                Leftovers.of(self.request).unheard.pop(failure, None)
+        return AsyncValue._read(self)
+
+    def __await__(self) -> Generator[Any, None, T]:
+        if not self._cell:
+            if not self._scheduler.is_here():
+                return (yield from AsyncValue.__await__(self))
+            future: Future[None] = Future(loop=self._scheduler.loop)
+            self._futures.append(future)
+            try:
+                yield from future
+            except CancelledError:
+                self._futures.remove(future)
+                if not (self._futures or self._waiters):
+                    self.cancel()
+                raise
+        try:
+            return self.result()
+        finally:
+            del self

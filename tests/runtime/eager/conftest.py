@@ -1,0 +1,3 @@
+from tests.runtime.eager.support import nothing_is_left_behind
+
+__all__ = ["nothing_is_left_behind"]
