@@ -44,7 +44,7 @@ FUNCTIONS = {
     "benchmark": "(target, /, *, args=(), kwargs=None, rate=None, concurrency=None, "
     "duration=10.0, warmup=1.0, timeout=5.0, arrivals='poisson', seed=0, "
     "budget=None, find_peak=False, profile=True, requests=None, inputs=None, "
-    "method=None, headers=None, body=None)",
+    "method=None, headers=None, body=None, connections=None)",
     "cond": "(predicate, if_true, if_false, *args)",
     "function": "(python, /)",
     "kernel": "(function=None, /, *, name=None, cost=None, blocking=False, results=None, "

@@ -77,6 +77,7 @@ async def benchmark(
     method: str | None = None,
     headers: Mapping[str, str] | None = None,
     body: Any = None,
+    connections: int | None = None,
 ) -> BenchmarkResult:
     """Measure `await target(*args, **kwargs)` under load, on the running loop.
 
@@ -108,11 +109,11 @@ async def benchmark(
 
         if args or kwargs or (items and body is not None):
             raise TypeError("a URL takes a body or inputs, and no args or kwargs")
-        address = Address(str(target), method, list((headers or {}).items()))
+        address = Address(str(target), method, list((headers or {}).items()), connections)
         bodies = items or ([] if body is None else [body])
         opening = open_url(address, list(map(encode_body, bodies)), settings)
-    elif (method, headers) != (None, None) or body is not None:
-        raise TypeError("method, headers and body apply only to a URL")
+    elif any(option is not None for option in (method, headers, body, connections)):
+        raise TypeError("method, headers, body and connections apply only to a URL")
     else:
         opening = _open_callable(target, Arguments(args, kwargs or {}), items, settings)
     async with opening as opened:

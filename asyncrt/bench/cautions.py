@@ -15,6 +15,7 @@ _UNSTABLE_RATIO = 1.25
 _NOTICEABLE = 50e-6
 # Starting a request is about a third of what the generator spends on it.
 _BUSY_GENERATOR = 0.2
+_CONNECTING_SHARE, _FEW_CONNECTIONS = 0.1, 16
 _LATE = 1e-3
 # On a loop that is too busy, a request waits one turn to start and several more for its reply.
 _LATE_SHARE = 0.1
@@ -31,6 +32,7 @@ def cautions(
         "behind": _behind(run),
         "unstable": _unstable(samples),
         "compiling": _compiling(recording),
+        "connections": _reconnecting(run, recording),
         "redirected": _redirected(run),
         GENERATOR: _generator_limits(recording, samples),
         "dropped": _dropped(samples),
@@ -109,6 +111,16 @@ def _compiling(recording: Recording) -> str | None:
     )
 
 
+def _reconnecting(run: Run, recording: Recording) -> str | None:
+    opened, total = recording.connections or 0, count_errors(run)[1]
+    if opened <= max(_CONNECTING_SHARE * total, _FEW_CONNECTIONS, run["concurrency"] or 0):
+        return None
+    return (
+        f"{opened:,} connections were opened for {total:,} requests, and latency includes that:"
+        " either the server closes them, or requests piled up, which --connections would contain"
+    )
+
+
 def _redirected(run: Run) -> str | None:
     count = sum(run["statuses"].get(str(status), 0) for status in (301, 302, 303, 307, 308))
     if not count:
@@ -137,7 +149,7 @@ def _generator_limits(recording: Recording, samples: Samples) -> str | None:
     [lateness] = quantiles(samples.lateness, [90])
     elapsed = recording.ended[-1] - recording.planned[0]
     is_busy = recording.issuing >= _BUSY_GENERATOR * elapsed
-    if recording.is_remote:
+    if recording.connections is not None:  # A remote target cannot be what holds the loop.
         is_busy = lateness >= _LATE_SHARE * quantiles(samples.elapsed, [90])[0]
     if lateness < _LATE or not is_busy:
         return None

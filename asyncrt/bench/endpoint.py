@@ -4,16 +4,19 @@ Requests go to that URL alone: no redirect is followed, and no proxy is taken fr
 They are all alike, too, since no cookie is kept and none is sent twice.
 """
 
+import asyncio
 import contextlib
 import itertools
 import json
 import re
 import ssl
+import weakref
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
+from aiohttp.connector import Connection
 from yarl import URL
 
 from asyncrt.bench.server_events import EventCounter
@@ -23,6 +26,8 @@ _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _ENCODED = re.compile(r"(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9a-fA-F]{2})*", re.ASCII)
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
+_FIRST_CONNECTIONS = 8
+_REST = 4  # times as long as a connection took to open, in which a backlog can drain without more
 _ERROR_BYTES = 4096  # read from a reply, for its message
 
 
@@ -61,6 +66,37 @@ class Address:
         return URL(self.url, encoded=bool(_ENCODED.fullmatch(self.url)))
 
 
+class _GradualConnector(aiohttp.TCPConnector):
+    """Opens connections as TCP's slow start sends packets: each that succeeds allows two more.
+
+    Otherwise every request that finds none free opens its own. After one stall, hundreds of TLS
+    handshakes then hold up both ends, which makes yet more requests open connections.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._turns = asyncio.Semaphore(_FIRST_CONNECTIONS)
+        self._known: weakref.WeakSet[object] = weakref.WeakSet()
+        self.opened = 0
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        await self._turns.acquire()
+        loop = asyncio.get_running_loop()
+        began = loop.time()
+        try:
+            connection = await super().connect(*args, **kwargs)
+        except BaseException:
+            self._turns.release()
+            raise
+        connection.add_callback(self._turns.release)
+        if connection.protocol not in self._known:
+            self._known.add(connection.protocol)
+            self.opened += 1
+            for _ in range(2):
+                loop.call_later(_REST * (loop.time() - began), self._turns.release)
+        return connection
+
+
 @contextlib.asynccontextmanager
 async def connect(address: Address) -> AsyncIterator[aiohttp.ClientSession]:
     tls: ssl.SSLContext | bool = True
@@ -70,7 +106,7 @@ async def connect(address: Address) -> AsyncIterator[aiohttp.ClientSession]:
         except OSError as error:
             raise ValueError(f"cannot read certificates from {address.trusted}: {error}") from None
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=address.connections or 0, ssl=tls, ttl_dns_cache=None),
+        connector=_GradualConnector(limit=address.connections or 0, ssl=tls, ttl_dns_cache=None),
         headers=address.headers,
         timeout=aiohttp.ClientTimeout(),  # none, since the generator has its own
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -84,8 +120,6 @@ async def connect(address: Address) -> AsyncIterator[aiohttp.ClientSession]:
 class Endpoint:
     """A `Target` that sends each of `bodies` in turn."""
 
-    is_remote = True  # None of its work is done on the generator's loop.
-
     def __init__(
         self, session: aiohttp.ClientSession, address: Address, bodies: Sequence[bytes]
     ) -> None:
@@ -97,6 +131,11 @@ class Endpoint:
         if bodies and "Content-Type" not in session.headers:
             self._headers = {"Content-Type": _content_type(bodies[0])}
         self.name = f"{self._method} {self._url.with_user(None)}"  # without any password
+
+    def count_connections(self) -> int:
+        connector = self._session.connector
+        assert isinstance(connector, _GradualConnector)
+        return connector.opened
 
     async def __call__(self) -> Response:
         body = next(self._bodies)

@@ -71,6 +71,7 @@ class Generator:
     def __init__(self, target: Target, load: Load, settings: Settings, clock: Clock) -> None:
         self._target = target
         self._prepare: Callable[[], None] | None = getattr(target, "prepare", None)
+        self._count_connections = getattr(target, "count_connections", None)
         self._settings = settings
         self._clock = clock
         self._now = clock.now
@@ -86,7 +87,6 @@ class Generator:
         opens = self.began + settings.warmup
         self.recording = Recording(load, opens, opens + settings.duration_of(load))
         self.recording.is_counted = settings.requests is not None
-        self.recording.is_remote = getattr(target, "is_remote", False)
         self._unsent = settings.requests or math.inf  # by the clients of a closed loop
         self._compiling = CompilingWatch()
 
@@ -139,6 +139,7 @@ class Generator:
         """Measure the loop's lag and time requests out, until the run is over."""
         recording = self.recording
         looked = self.began
+        connections = self._count_connections() if self._count_connections else 0
         while not self._stopped:
             due = self._now() + _TICK
             await asyncio.sleep(_TICK)
@@ -149,6 +150,10 @@ class Generator:
                 recording.loop_lags.extend(lag - n * _TICK for n in range(int(lag / _TICK) + 1))
             if self._compiling.saw_any() and looked >= recording.opens:
                 recording.compiled_until = now
+            if self._count_connections and now < recording.opens:
+                connections = self._count_connections()
+            elif self._count_connections:
+                recording.connections = self._count_connections() - connections
             looked = now
             self._expire(now)
             if not self._unsent and not self._pending:

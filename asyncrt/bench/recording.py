@@ -56,7 +56,7 @@ class Recording:
     streams: "array[float]" = field(default_factory=lambda: array("d"))
     gaps: "array[float]" = field(default_factory=lambda: array("f"))  # without the warm-up's
     is_counted: bool = False  # it measures a number of requests, not a length of time
-    is_remote: bool = False  # the target runs elsewhere, so only the harness can hold the loop
+    connections: int | None = None  # opened after the warm-up, if the target is remote
     issuing: float = 0.0  # the time that the generator spent on starting requests
     compiled_until: float | None = None  # if anything was compiled after the warm-up
     unfinished: int = 0  # in flight when the run was stopped

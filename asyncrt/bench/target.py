@@ -6,6 +6,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import Any, NamedTuple, TypeAlias
 
 # Starts one request. It returns an awaitable or, for a stream, an async iterator.
+# It may have `prepare`, to call between requests. A remote one has `count_connections`.
 Target: TypeAlias = Callable[[], Any]
 
 

@@ -1,6 +1,7 @@
 """What `asyncrt bench` measures: a function of a program, `module:callable`, or a URL."""
 
 import argparse
+import asyncio
 import contextlib
 import os
 import re
@@ -176,6 +177,7 @@ async def _open_url(args: argparse.Namespace, settings: Settings) -> AsyncIterat
     _refuse_options(args, _PROGRAM_OPTIONS, "a program")
     bodies = _read_bodies(args)
     _allow_more_connections()
+    asyncio.get_running_loop().set_exception_handler(_report_unless_of_a_connection)
     async with contextlib.AsyncExitStack() as stack:
         try:
             address = Address(args.program, args.method, args.header, args.connections, args.cacert)
@@ -203,6 +205,14 @@ def _read_bodies(args: argparse.Namespace) -> list[bytes]:
     if names_file(args.body):
         diagnose(f"asyncrt: warning: the body is that text; --body @{args.body} sends the file")
     return [os.fsencode(args.body)]
+
+
+def _report_unless_of_a_connection(
+    loop: asyncio.AbstractEventLoop, context: dict[str, Any]
+) -> None:
+    """uvloop logs a traceback for each TLS handshake that is given up. The report counts them."""
+    if "transport" not in context:
+        loop.default_exception_handler(context)
 
 
 def _allow_more_connections() -> None:

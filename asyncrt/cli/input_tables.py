@@ -27,7 +27,8 @@ _OTHER_MARK = {".": ",", ",": "."}
 # By its decimal mark, a number whose thousands may be set apart.
 _NUMBER = {
     mark: re.compile(
-        rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?",
+        rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}(?P<groups>[{other}' ]\d{{3}})+)"
+        rf"([{mark}]\d*)?(e[-+]?\d+)?",
         re.IGNORECASE | re.ASCII,
     )
     for mark, other in _OTHER_MARK.items()
@@ -48,7 +49,7 @@ class _Row(NamedTuple):
 
 def read_table(data: bytes, file: str) -> Table:
     # Only numbers matter, so a header in a local code page may lose its accents.
-    text = data.decode(json.detect_encoding(data), "replace")
+    text = data.decode(json.detect_encoding(data), "replace").translate(_PLAIN_SIGNS)
     separator = _separator(text)
     rows = list(_rows(text, separator, file))
     first = next((index for index, row in enumerate(rows) if _is_data(row.cells)), None)
@@ -85,7 +86,7 @@ def _rows(text: str, separator: str, file: str) -> Iterator[_Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            stripped = [cell.strip().translate(_PLAIN_SIGNS) for cell in cells]
+            stripped = [cell.strip() for cell in cells]
             if any(stripped) and not stripped[0].startswith("# "):
                 yield _Row(reader.line_num, stripped)
     except csv.Error as error:
@@ -140,8 +141,8 @@ def _decimal_mark(rows: list[_Row], usual: str, file: str) -> str:
 
 def _number(row: _Row, index: int, mark: str, file: str) -> int | float:
     cell = row.cells[index] if index < len(row.cells) else ""
-    if _NUMBER[mark].fullmatch(cell):
-        plain = cell.translate(_AS_PYTHON[mark])
+    if match := _NUMBER[mark].fullmatch(cell):
+        plain = cell.translate(_AS_PYTHON[mark]) if match["groups"] or mark == "," else cell
         is_integer = plain.lstrip("+-").isdecimal() and len(plain) <= _LONGEST_INTEGER
         return int(plain) if is_integer else float(plain)
     if _NOT_FINITE.fullmatch(cell):

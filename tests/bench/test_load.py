@@ -239,7 +239,7 @@ def test_a_search_says_when_the_client_of_a_remote_target_is_its_limit():
     async def target():
         clock.block(0.002)
 
-    target.is_remote = True
+    target.count_connections = lambda: 1
     result = simulate(target, clock, rates=(200,), find_peak=True, budget=["p50=1s"])
     assert "the target's own peak may be higher" in list(warnings(result))[-1]
 

@@ -87,8 +87,9 @@ def test_nothing_is_sent_to_a_redirect_or_a_proxy(site, bench, monkeypatch):
 
 
 def test_a_broken_connection_is_a_failure_and_is_not_tried_again(site, bench):
-    outcome, result = bench(f"{site.url}/drop", 3)
-    assert (outcome.status, result["requests"]["failed"], len(site.seen)) == (1, 3, 3)
+    outcome, result = bench(f"{site.url}/drop", 30)
+    assert (outcome.status, result["requests"]["failed"], len(site.seen)) == (1, 30, 30)
+    assert "30 connections were opened" in outcome.err
 
 
 def test_a_server_that_never_answers_is_timed_out(bench):
@@ -101,6 +102,21 @@ def test_a_server_that_never_answers_is_timed_out(bench):
 def test_the_connections_can_be_limited(site, bench):
     bench(site.url, 20, "--concurrency", "8", "--connections", "2")
     assert len({seen.port for seen in site.seen}) == 2
+
+
+async def test_each_request_in_flight_gets_a_connection_in_the_end():
+    everyone = asyncio.Barrier(60)
+
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        await everyone.wait()
+        writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        result = await asyncrt.benchmark(url, concurrency=60, requests=60, warmup=0, timeout=60)
+    assert result.data["statuses"] == {"204": 60}
 
 
 def test_server_sent_events_are_a_stream(site, bench):
