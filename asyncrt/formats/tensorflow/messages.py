@@ -94,10 +94,10 @@ SAVED_MODEL_SCHEMA = Schema(
         "SaverDef": ["string filename_tensor_name = 1", "string restore_op_name = 3"],
         "CollectionDef": [
             "NodeList node_list = 1",
-            "BytesList bytes_list = 2",
+            "CollectionBytes bytes_list = 2",
             "AnyList any_list = 5",
         ],
-        "BytesList": ["repeated bytes value = 1"],
+        "CollectionBytes": ["repeated bytes value = 1"],
         "VariableDef": ["string initializer_name = 2"],
         "NodeList": ["repeated string value = 1"],
         "AnyList": ["repeated google.protobuf.Any value = 1"],
