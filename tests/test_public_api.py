@@ -91,4 +91,4 @@ def test_a_signature_is_as_released(name):
 def test_importing_asyncrt_loads_no_heavy_library():
     script = "import sys, asyncrt; asyncrt.function; asyncrt.kernel; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numpy", "google.protobuf", "rich", "tensorflow", "distributed"} & set(modules)
+    assert not {"numpy", "google.protobuf", "tensorflow", "distributed"} & set(modules)

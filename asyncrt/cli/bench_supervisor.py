@@ -63,8 +63,8 @@ def supervise(session: Session, timeout: float, conclude: Callable[[], object]) 
 class _Progress:
     """A bar on a terminal, and otherwise a line for each run.
 
-    It is drawn with one write. Rendering with rich holds the GIL for about a millisecond, which a
-    few times a second is enough to show in p99.9.
+    It is drawn with one write. Holding the GIL for even a millisecond, a few times a second, would
+    show in p99.9.
     """
 
     def __init__(self, session: Session) -> None:

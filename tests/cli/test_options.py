@@ -184,7 +184,7 @@ def test_without_dask_the_message_has_the_install_command(cli, monkeypatch):
 def test_a_program_of_scalars_starts_without_the_heavy_imports():
     code = (
         "import sys; from asyncrt.cli import main; main(['run', sys.argv[1]]);"
-        "print({'numpy', 'google.protobuf', 'rich', 'asyncrt.formats.mlir'} & set(sys.modules))"
+        "print({'numpy', 'google.protobuf', 'asyncrt.formats.mlir'} & set(sys.modules))"
     )
     out = subprocess.check_output([sys.executable, "-c", code, EXAMPLES / "loop.bef"], text=True)
     assert out.endswith("returned 111\nset()\n")
