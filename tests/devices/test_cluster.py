@@ -14,8 +14,8 @@ import pytest
 import asyncrt
 from tests.conftest import ROOT
 from tests.devices import remote
-from tests.devices.conftest import connect, new_cluster, on, origins, start
 from tests.devices.remote import Tracked, add, hold, join, make, unpack
+from tests.devices.support import connect, new_cluster, on, origins, start
 from tests.runtime.support import until
 
 

@@ -15,8 +15,8 @@ import pytest
 
 import asyncrt
 from tests.devices import remote
-from tests.devices.conftest import new_pool, on, origins, start
 from tests.devices.remote import add, hold
+from tests.devices.support import new_pool, on, origins, start
 from tests.runtime.support import turns, until
 
 

@@ -13,8 +13,8 @@ import pytest
 import asyncrt
 from tests.conftest import ROOT
 from tests.devices import remote
-from tests.devices.conftest import origins, start
-from tests.fallback.programs import expand
+from tests.devices.support import origins, start
+from tests.kernels.tfrt_fallback_async.programs import expand
 
 MODELS = ROOT / "tests" / "tensorflow" / "models"
 

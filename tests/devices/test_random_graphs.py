@@ -7,7 +7,7 @@ import pytest
 
 import asyncrt
 from tests.devices import remote
-from tests.devices.conftest import on, start
+from tests.devices.support import on, start
 from tests.frontend.support import leaves_results_unused
 from tests.runtime.support import until
 

@@ -9,8 +9,8 @@ import pytest
 
 import asyncrt
 from tests.devices import remote
-from tests.devices.conftest import on, origins, start
 from tests.devices.remote import Boom, add, fail, hold
+from tests.devices.support import on, origins, start
 from tests.frontend.support import leaves_results_unused
 from tests.runtime.support import logged_errors, until
 

@@ -19,9 +19,9 @@ with atheris.instrument_imports(include=["asyncrt", "asyncrt_kernels"]):
     from asyncrt import ProgramError
     from asyncrt.formats import bef, mlir
     from asyncrt.ir.verifier import verify
-    from tests.bef.support import EXTRA, OPTIONAL, without
-    from tests.dialects import btf_files
+    from tests.formats.bef.support import EXTRA, OPTIONAL, without
     from tests.fuzz import tensorflow_targets
+    from tests.kernels.dialects import btf_files
 
 ROOT = Path(__file__).resolve().parents[2]
 

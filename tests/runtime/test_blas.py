@@ -11,7 +11,7 @@ import asyncrt
 from asyncrt.devices.blas import Blas
 from asyncrt.registry.tf_ops import tf_op
 from asyncrt.registry.threads import BUDGET, ON_LOOP, ON_WORKER
-from tests.fallback.programs import expand
+from tests.kernels.tfrt_fallback_async.programs import expand
 
 OPENBLAS = ThreadpoolController().select(internal_api="openblas").select(threading_layer="pthreads")
 pytestmark = pytest.mark.skipif(not OPENBLAS.lib_controllers, reason="NumPy has another BLAS")

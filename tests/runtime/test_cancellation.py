@@ -1,4 +1,7 @@
-"""Rule 4: cancelling the caller cancels the request."""
+"""Cancelling the caller cancels the request.
+
+See "Cancellation" in docs/concepts.md.
+"""
 
 import asyncio
 import subprocess

@@ -1,4 +1,7 @@
-"""Rule 9: nothing depends on Python's recursion limit."""
+"""Nothing depends on Python's recursion limit.
+
+See "Depth" in docs/concepts.md.
+"""
 
 import functools
 

@@ -1,4 +1,7 @@
-"""Rule 3: errors are values."""
+"""Errors are values.
+
+See "Errors" in docs/concepts.md.
+"""
 
 import asyncio
 import traceback

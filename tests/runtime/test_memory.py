@@ -1,4 +1,7 @@
-"""Rule 8: values go at their last use, and an ended request leaves no cycle."""
+"""Values go at their last use, and an ended request leaves no cycle.
+
+See "Memory" in docs/concepts.md.
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,7 @@
-"""Rule 10: threads start lazily, and state is kept per loop and per process."""
+"""Threads start lazily, and state is kept per loop and per process.
+
+See "Loops and processes" in docs/concepts.md.
+"""
 
 import asyncio
 import os

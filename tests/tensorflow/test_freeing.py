@@ -8,7 +8,7 @@ import pytest
 
 import asyncrt
 from tests.conftest import ROOT, needs_shared
-from tests.fallback.programs import expand, floats
+from tests.kernels.tfrt_fallback_async.programs import expand, floats
 from tests.tensorflow.test_recorded import CASES, FIXTURES, arrays
 
 HOT = 40  # calls, after which a function is specialised
@@ -89,7 +89,7 @@ async def test_an_op_that_is_bound_late_does_not_keep_its_program(op, tier):
 
 
 @pytest.mark.parametrize(
-    "source", sorted((ROOT / "tests/dialects").glob("*.mlir")), ids=lambda path: path.stem
+    "source", sorted((ROOT / "tests/kernels/dialects").glob("*.mlir")), ids=lambda path: path.stem
 )
 def test_linking_the_kernels_of_a_dialect_makes_no_cycle(source):
     with no_program_in_a_cycle():

@@ -14,7 +14,7 @@ from asyncrt.compiler.codegen import specialiser
 from asyncrt.compiler.codegen.variant import Variant
 from asyncrt.runtime.core import scheduler
 from tests.conftest import needs_shared
-from tests.fallback.programs import expand, floats
+from tests.kernels.tfrt_fallback_async.programs import expand, floats
 from tests.tensorflow.test_recorded import CASES, FIXTURES, arrays
 
 ROUNDS = 4

@@ -10,7 +10,7 @@ import zlib
 import numpy as np
 
 import asyncrt
-from tests.fallback.programs import expand
+from tests.kernels.tfrt_fallback_async.programs import expand
 from tests.runtime.oracle.syntax import Behaviour
 
 _DECLARATIONS = {

@@ -10,7 +10,7 @@ import pytest
 
 from asyncrt import KernelError, ProgramError
 from asyncrt.registry import dtypes
-from tests.fallback.programs import expand, floats, listed, load, one_op
+from tests.kernels.tfrt_fallback_async.programs import expand, floats, listed, load, one_op
 from tests.tf_ops.conftest import tf  # noqa: F401
 
 needs_tensorflow = pytest.mark.usefixtures("tf")

@@ -7,8 +7,8 @@ import pytest
 
 import asyncrt
 from asyncrt.formats.bef import write_bef
-from tests.bef.support import EXTRA, OPTIONAL, without
-from tests.dialects.btf_files import SAMPLE
+from tests.formats.bef.support import EXTRA, OPTIONAL, without
+from tests.kernels.dialects.btf_files import SAMPLE
 
 SOURCES = sorted(Path(__file__).parent.glob("*.mlir"))
 FORMS = {

@@ -5,7 +5,7 @@ import pytest
 
 from asyncrt import ProgramError
 from asyncrt.formats.mlir import parse, print_program
-from tests.mlir.support import TOUR
+from tests.formats.mlir.support import TOUR
 
 TOKENS = re.findall(r"[\w.]+|\s+|.", TOUR.read_text("utf-8"))
 STRAYS = ["\0", "\\", "٣", "²", "-", "9" * 5000, "0x", "1e", "//", '"']

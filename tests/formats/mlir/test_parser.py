@@ -3,7 +3,7 @@ import pytest
 from asyncrt import ir
 from asyncrt.formats.mlir import parse, print_program
 from asyncrt.registry import Constant, declare_linked, kernels
-from tests.mlir.support import TOUR, function_of, ops, pointed_at, refusal, with_attribute
+from tests.formats.mlir.support import TOUR, function_of, ops, pointed_at, refusal, with_attribute
 
 
 def test_modules_and_functions_are_read_in_every_form():

@@ -6,7 +6,16 @@ from asyncrt.formats.bef import read_bef, write_bef
 from asyncrt.formats.mlir import parse
 from asyncrt.registry import kernels
 from asyncrt.registry.signature import parse_signature
-from tests.bef.support import EXTRA, PINNED_BEF, PINNED_MLIR, function_of, join, refusal, split, vbr
+from tests.formats.bef.support import (
+    EXTRA,
+    PINNED_BEF,
+    PINNED_MLIR,
+    function_of,
+    join,
+    refusal,
+    split,
+    vbr,
+)
 
 
 def _pinned():

@@ -8,7 +8,7 @@ from asyncrt import ProgramError
 from asyncrt.formats.bef import read_bef, write_bef
 from asyncrt.formats.mlir import parse, print_program
 from asyncrt.ir.verifier import verify
-from tests.bef.support import (
+from tests.formats.bef.support import (
     ATTRIBUTE_NAMES,
     ATTRIBUTE_TYPES,
     EXTRA,

@@ -9,7 +9,7 @@ import pytest
 
 import asyncrt
 from asyncrt import KernelError, ProgramError
-from tests.fallback.programs import expand, floats, listed, load, one_op
+from tests.kernels.tfrt_fallback_async.programs import expand, floats, listed, load, one_op
 
 
 @pytest.mark.parametrize(

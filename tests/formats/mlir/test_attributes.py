@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asyncrt import ir
-from tests.mlir.support import attribute, pointed_at, refusal, with_attribute
+from tests.formats.mlir.support import attribute, pointed_at, refusal, with_attribute
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 import asyncrt
 from asyncrt import FallbackTensor, KernelError, ProgramError
-from tests.fallback.programs import expand, floats, listed, load, one_op
+from tests.kernels.tfrt_fallback_async.programs import expand, floats, listed, load, one_op
 
 EVERY_FORM = """
 func.func @twice(%x: !t) -> !t {

@@ -8,7 +8,7 @@ import pytest
 from asyncrt import ProgramError, ir
 from asyncrt.formats.files import read_program, write_program, write_whole
 from asyncrt.formats.mlir import parse
-from tests.mlir.support import TOUR
+from tests.formats.mlir.support import TOUR
 
 TEXT = "func.func @f() -> i32 {\n  %x = tfrt.constant.i32 1\n  tfrt.return %x : i32\n}\n"
 

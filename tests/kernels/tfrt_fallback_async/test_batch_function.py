@@ -5,7 +5,7 @@ import pytest
 
 import asyncrt
 from asyncrt import KernelError, ProgramError
-from tests.fallback.programs import floats, listed, load
+from tests.kernels.tfrt_fallback_async.programs import floats, listed, load
 
 FOREVER = "batch_timeout_micros = 60000000"
 AT_ONCE = "batch_timeout_micros = 0"

@@ -6,7 +6,7 @@ import pytest
 from asyncrt import ir, load
 from asyncrt.formats.bef import read_bef, write_bef
 from asyncrt.formats.mlir import parse
-from tests.bef.support import (
+from tests.formats.bef.support import (
     EXTRA,
     OPTIONAL,
     PINNED_BEF,

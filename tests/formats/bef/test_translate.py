@@ -7,7 +7,7 @@ import pytest
 from asyncrt.cli import main
 from asyncrt.formats.bef import read_bef
 from asyncrt.formats.mlir import parse
-from tests.bef.support import EXTRA, PINNED_BEF, PINNED_MLIR, split
+from tests.formats.bef.support import EXTRA, PINNED_BEF, PINNED_MLIR, split
 
 
 @pytest.fixture(autouse=True)

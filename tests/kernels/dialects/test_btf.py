@@ -12,7 +12,7 @@ from asyncrt import ProgramError
 from asyncrt.registry import dtypes
 from asyncrt_kernels.btf.reader import DTYPES, Reader
 from asyncrt_kernels.tfrt_tensor import densify, format_tensor
-from tests.dialects.btf_files import (
+from tests.kernels.dialects.btf_files import (
     SAMPLE,
     btf_file,
     claimed_record,

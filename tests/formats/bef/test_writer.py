@@ -6,7 +6,7 @@ import pytest
 from asyncrt import ProgramError, ir
 from asyncrt.formats.bef import read_bef, write_bef
 from asyncrt.formats.mlir import parse
-from tests.bef.support import (
+from tests.formats.bef.support import (
     ATTRIBUTE_TYPES,
     ATTRIBUTES,
     FUNCTIONS,
