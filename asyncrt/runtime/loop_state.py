@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import math
+import weakref
 from collections.abc import Callable, Sequence
 from contextvars import Context, copy_context
 from typing import Any, cast
@@ -62,7 +63,9 @@ class LoopState:
         self.patience = math.inf if pools is None else _PATIENCE
         turns = Deferrals(self.scheduler, one_at_a_time=pools is None)
         self.defer = turns.add
-        self.batchers = Batchers(pools and pools.timers, self._count_batch)
+        # A bound method would put this state in a cycle, and keep a dropped model's with it.
+        count_batch = functools.partial(LoopState._count_batch, weakref.proxy(self))
+        self.batchers = Batchers(pools and pools.timers, count_batch)
         self.timeouts = Timeouts(self.scheduler.clock)
         self.slots: dict[object, Slots] = {}
         on_device = functools.partial(launch_on_device, settings.devices)
