@@ -13,11 +13,11 @@ import asyncio
 import gc
 import itertools
 import math
-import random
 from collections import OrderedDict
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable
 from types import AsyncGeneratorType, CoroutineType
 
+from asyncrt.bench.arrivals import planned_starts
 from asyncrt.bench.clock import Clock
 from asyncrt.bench.recording import (
     COMPLETED,
@@ -38,23 +38,6 @@ _TICK = 0.01  # between the monitor's looks
 _BURST = 1024  # requests started in one turn of the loop, when behind the schedule
 _LONE_TURN = 1e-3  # how long a lone client keeps the loop, if its target never yields
 _GRACE = 0.25  # for cancelled requests to end
-
-
-def schedule(rate: float, seconds: float, arrivals: str, chance: random.Random) -> Iterator[float]:
-    """Yield the planned starts of `seconds` of an open loop, from its beginning.
-
-    There are always `rate * seconds` of them, so that a short run offers the rate that it names.
-    Given their number, Poisson arrivals are uniform draws in ascending order, and each is the least
-    of those that remain.
-    """
-    count = math.ceil(round(rate * seconds, 6))
-    left = seconds
-    for index in range(count):
-        if arrivals == "uniform":
-            yield index / rate
-        else:
-            left *= (1 - chance.random()) ** (1 / (count - index))
-            yield seconds - left
 
 
 class _InFlight:
@@ -189,19 +172,10 @@ class Generator:
         finally:
             self._tasks.pop(key, None)
 
-    def _planned_starts(self, rate: float) -> Iterator[float]:
-        settings, chance = self._settings, random.Random(self._settings.seed)
-        opens, seconds = self.recording.opens, settings.duration_of(self.recording.load)
-        # The warm-up is cut to a whole number of gaps, so that uniform arrivals keep their beat.
-        warmup = math.floor(round(rate * settings.warmup, 6)) / rate or settings.warmup
-        for first, length in ((opens - warmup, warmup), (opens, seconds)):
-            for offset in schedule(rate, length, settings.arrivals, chance):
-                yield first + offset
-
     async def _pace(self, rate: float) -> None:
         recording = self.recording
         burst = 0
-        for planned in self._planned_starts(rate):
+        for planned in planned_starts(rate, recording.opens, self._settings):
             now = self._now()
             if planned > now or burst == _BURST:
                 await (self._clock.sleep_until(planned) if planned > now else asyncio.sleep(0))

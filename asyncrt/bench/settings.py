@@ -108,6 +108,7 @@ class Settings:
             raise ValueError("give a rate (open loop) or a concurrency (closed loop), not both")
         for rate in self.rates:
             _check_positive("the rate", rate)
+            _check_positive("the duration", self.duration_of(Load(rate)))
             if rate > self.highest_rate:
                 raise ValueError(f"a rate of {rate:g} plans over {MAX_REQUESTS:,} requests a run")
         for clients in self.concurrencies:

@@ -127,6 +127,21 @@ async def test_a_model_is_compiled_before_its_warm_up_however_few_requests_that_
     assert "compiling" not in warning_codes(result.data)
 
 
+async def test_a_function_that_streams_is_measured_and_profiled():
+    counts = asyncrt.kernel(targets.counts)
+
+    @asyncrt.function
+    async def relay(limit):
+        async for item in counts.submit(limit):
+            yield item
+
+    async with asyncrt.Runtime() as runtime:
+        options = {"inputs": [{"limit": 2}, 4], "requests": 4, "warmup": 0, "duration": 0.05}
+        result = await asyncrt.benchmark(runtime.load(relay), **options)
+    assert result.data["stream"]["items"] == 12
+    assert result.data["profile"]["kernels"][0]["name"] == "counts"
+
+
 async def test_admission_control_shows_as_shed():
     @asyncrt.function
     def slow():

@@ -83,6 +83,7 @@ def test_a_bad_budget_is_refused(text):
         ({"duration": math.inf}, "the duration"),
         ({"warmup": -1}, "the warm-up"),
         ({"arrivals": "bursty"}, "poisson or uniform"),
+        ({"requests": 5, "rates": (1e-320,)}, "the duration"),
         ({"requests": 0}, "the number of requests"),
         ({"requests": 5, "find_peak": True}, "takes a duration"),
         ({"find_peak": True}, "needs a budget"),

@@ -11,6 +11,7 @@ from pytest import approx
 
 import asyncrt
 from asyncrt.bench import generator
+from asyncrt.bench.arrivals import schedule
 from asyncrt.bench.clock import Clock
 from asyncrt.bench.document import passed
 from asyncrt.bench.tables import warnings
@@ -138,7 +139,7 @@ def test_compiling_after_the_warm_up_gets_a_warning(ends, warned):
 
 def test_poisson_arrivals_are_seeded_and_exponential():
     def starts(seed):
-        return list(generator.schedule(200, 25, "poisson", random.Random(seed)))
+        return list(schedule(200, 25, "poisson", random.Random(seed)))
 
     assert starts(1) == starts(1) != starts(2)
     assert len(starts(1)) == len(starts(2)) == 5000
