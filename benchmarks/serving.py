@@ -30,8 +30,8 @@ from asyncrt.values.tensor_proto import tensor_from_message, tensor_to_message
 Ask = Callable[[], Awaitable[bytes]]
 
 CLIENTS = 8
-ROUNDS = 45
-ROUND_SECONDS = 0.1
+ROUNDS = 101
+ROUND_SECONDS = 0.05
 WARM_UP_SECONDS = 4.0
 SWAPS = 3
 PROBE_INTERVAL = 0.005

@@ -46,7 +46,8 @@ def mounted(port: int, model: str) -> None:
 async def bare_grpc(port: int) -> None:
     """It parses the request and serializes a reply that it already has. There is no model."""
     classes = API_SCHEMA.build()
-    reply = API_SCHEMA.new("PredictResponse", outputs={"y": {"float_val": [0.1] * 10}})
+    reply = API_SCHEMA.new("PredictResponse")
+    reply.outputs["y"].float_val.extend([0.1] * 10)
 
     async def predict(request: object, context: object) -> object:
         return reply

@@ -145,6 +145,7 @@ def main(args: argparse.Namespace) -> int:
     for module in args.kernels:
         import_user_module(module)
     _log_to_stderr(is_worker)
+    _allow_many_connections()
     try:
         settings, listening = _read_settings(args)
         service = Service(args.program, settings)
@@ -194,6 +195,15 @@ def _worker_command(args: argparse.Namespace) -> list[str]:
     flags += [f"--kernels={module}" for module in args.kernels]
     path = [] if args.program is None else [os.path.abspath(args.program)]
     return [sys.executable, "-P", "-m", "asyncrt", "serve", *path, *flags, "--worker_channel"]
+
+
+def _allow_many_connections() -> None:
+    """Each takes a file descriptor, and a process usually starts with a limit of 1,024."""
+    if sys.platform == "linux":
+        import resource
+
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _log_to_stderr(is_worker: bool) -> None:

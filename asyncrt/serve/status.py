@@ -46,10 +46,9 @@ _HTTP_STATUSES = {
     Code.UNAVAILABLE: 503,
     Code.DEADLINE_EXCEEDED: 504,
 }
-# A built-in op that fails raises a `KernelError`, whose cause is what the op's body raised.
+# TensorFlow's ops give their errors a code. For other built-in kernels, the cause suggests one.
 _CODES_OF_CAUSES = (
     (NotImplementedError, Code.UNIMPLEMENTED),
-    (MemoryError, Code.RESOURCE_EXHAUSTED),
     (FileNotFoundError, Code.NOT_FOUND),
     (ValueError | TypeError | LookupError | ArithmeticError, Code.INVALID_ARGUMENT),
 )

@@ -3,8 +3,9 @@
 import struct
 
 import numpy as np
+from google.protobuf.message_factory import GetMessageClass
 
-from asyncrt.formats.tensorflow.messages import SAVED_MODEL_SCHEMA
+from asyncrt.formats.tensorflow.messages import GRAPH_SCHEMA, SAVED_MODEL_SCHEMA
 from asyncrt.formats.tensorflow.sorted_table import masked_crc
 from asyncrt.values.dtypes import BY_NAME
 from asyncrt.values.tensor import as_array
@@ -31,6 +32,24 @@ def shape(dims):
 FLOAT, INT32, INT64, STRING = map(dtype, ("float32", "int32", "int64", "string"))
 
 
+def new(schema, name, /, **fields):
+    """As `schema.new`, but a map's values may be dicts, which older protobuf libraries refuse."""
+    return _made(schema.build()[name].DESCRIPTOR, fields)
+
+
+def _made(descriptor, value):
+    if descriptor is None or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [_made(descriptor, item) for item in value]
+    if descriptor.GetOptions().map_entry:
+        of_values = descriptor.fields_by_name["value"].message_type
+        return {key: _made(of_values, item) for key, item in value.items()}
+    fields = descriptor.fields_by_name
+    made = {name: _made(fields[name].message_type, item) for name, item in value.items()}
+    return GetMessageClass(descriptor)(**made)
+
+
 class Graph:
     def __init__(self):
         self.saved = SAVED_MODEL_SCHEMA.new("SavedModel")
@@ -40,7 +59,8 @@ class Graph:
 
     def op(self, op, *inputs, **attributes):
         name = f"{op}_{len(self.meta.graph_def.node)}"
-        self.meta.graph_def.node.add(name=name, op=op, input=inputs, attr=attributes)
+        node = new(GRAPH_SCHEMA, "NodeDef", name=name, op=op, input=inputs, attr=attributes)
+        self.meta.graph_def.node.append(node)
         return name
 
     def input(self, type_="float32", dims=(-1,)):

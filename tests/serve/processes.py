@@ -17,6 +17,7 @@ from asyncrt.serve.messages import API_SCHEMA
 from asyncrt.values.tensor import as_array
 from asyncrt.values.tensor_proto import tensor_to_message
 from tests.conftest import ROOT
+from tests.serve.models import new
 
 PATIENCE = 60
 COMMAND = [sys.executable, "-m", "asyncrt", "serve"]
@@ -162,7 +163,7 @@ class Server:
                         f"/{schema.package}.{service}/{method}",
                         response_deserializer=lambda data: schema.parse(reply, data),  # noqa: B023
                     )
-                    return stub, lambda **f: schema.new(request, **f).SerializeToString()  # noqa: B023
+                    return stub, lambda **f: new(schema, request, **f).SerializeToString()  # noqa: B023
         raise KeyError(method)
 
     def rpc(self, method, data=None, timeout=PATIENCE, channel=None, **fields):

@@ -14,6 +14,7 @@ from asyncrt.serve.apis.oip_messages import OIP_SCHEMA
 from asyncrt.serve.messages import API_SCHEMA
 from asyncrt.serve.status import StatusError
 from asyncrt.values.dtypes import BY_NAME
+from tests.serve.models import new
 from tests.serve.processes import spec, tensors
 
 ODD_VALUES = [
@@ -88,19 +89,22 @@ def binary_targets():
     return [
         (
             requests.decode_predict,
-            API_SCHEMA.new("PredictRequest", model_spec=spec("m", 1), inputs=inputs),
+            new(API_SCHEMA, "PredictRequest", model_spec=spec("m", 1), inputs=inputs),
         ),
         (
             requests.decode_multi_inference,
-            API_SCHEMA.new("MultiInferenceRequest", tasks=[{}], input=listed),
+            new(API_SCHEMA, "MultiInferenceRequest", tasks=[{}], input=listed),
         ),
         (
             oip_grpc.decode,
-            OIP_SCHEMA.new(
-                "ModelInferRequest", inputs=raw, raw_input_contents=[b"\1\0\0\0a", b"\1"]
+            new(
+                OIP_SCHEMA,
+                "ModelInferRequest",
+                inputs=raw,
+                raw_input_contents=[b"\1\0\0\0a", b"\1"],
             ),
         ),
-        (oip_grpc.decode, OIP_SCHEMA.new("ModelInferRequest", inputs=typed)),
+        (oip_grpc.decode, new(OIP_SCHEMA, "ModelInferRequest", inputs=typed)),
     ]
 
 
@@ -196,7 +200,7 @@ def test_a_template_reads_a_message_as_the_parser_does_or_not_at_all():
     # The last two hold bytes that are elsewhere in the message too.
     for b in (np.int64([7]), np.uint8(list(b"model")), np.float32([[1, 2]])):
         inputs = tensors(a=np.float32([[1, 2]]), b=b)
-        message = API_SCHEMA.new("PredictRequest", model_spec=spec("model"), inputs=inputs)
+        message = new(API_SCHEMA, "PredictRequest", model_spec=spec("model"), inputs=inputs)
         data = message.SerializeToString()
         templates.remember(data, requests.decode_predict(data))
         for _ in range(TRIALS):
@@ -222,14 +226,14 @@ def test_short_messages_that_are_slow_to_read_are_not_read_on_the_loop():
     from asyncrt.serve.models import requests
 
     room, strings = tf_grpc.INLINE_BYTES, [b""] * 50_000
-    data = API_SCHEMA.new("PredictRequest", inputs=tensors(x=strings)).SerializeToString()
+    data = new(API_SCHEMA, "PredictRequest", inputs=tensors(x=strings)).SerializeToString()
     assert requests.decode_small_predict(data, room) is None
     assert requests.decode_predict(data).inputs["x"].array.tolist() == strings
     inputs = [{"name": "x", "datatype": "BYTES", "shape": [len(strings)]}]
     raw = [bytes(4 * len(strings))]
-    data = OIP_SCHEMA.new("ModelInferRequest", inputs=inputs, raw_input_contents=raw)
+    data = new(OIP_SCHEMA, "ModelInferRequest", inputs=inputs, raw_input_contents=raw)
     assert oip_grpc._decode_small(data.SerializeToString(), room) is None
-    many = API_SCHEMA.new("PredictRequest", inputs={str(index): {} for index in range(10_001)})
+    many = new(API_SCHEMA, "PredictRequest", inputs={str(index): {} for index in range(10_001)})
     with pytest.raises(StatusError, match="more than 10,000 inputs"):
         requests.decode_predict(many.SerializeToString())
 

@@ -194,7 +194,7 @@ def test_reflection_is_enough_to_make_a_call(zoo):
     services = {name: pool.FindServiceByName(name) for name in database.get_services()}
     assert {"grpc.health.v1.Health", "inference.GRPCInferenceService"} < services.keys()
     method = services["tensorflow.serving.PredictionService"].methods_by_name["Predict"]
-    request = message_factory.GetMessageClass(method.input_type)(
-        model_spec=spec("half"), inputs=filled([1], float_val=[2])
-    )
+    request = message_factory.GetMessageClass(method.input_type)(model_spec=spec("half"))
+    request.inputs["x"].dtype = 1
+    request.inputs["x"].float_val.append(2)
     assert zoo.rpc("Predict", request.SerializeToString()).outputs["y"].float_val == [3]

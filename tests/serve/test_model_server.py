@@ -16,6 +16,7 @@ from fastapi import FastAPI
 import asyncrt
 from asyncrt.serve.messages import API_SCHEMA, VERSION_SCHEMA
 from tests.serve import gate, models
+from tests.serve.models import new
 from tests.serve.processes import samples, spec, tensors
 
 SCALARS = """
@@ -48,7 +49,7 @@ async def until(condition):
 
 
 def logged(kind, message, **fields):
-    request = API_SCHEMA.new(message, **fields).SerializeToString()
+    request = new(API_SCHEMA, message, **fields).SerializeToString()
     log = VERSION_SCHEMA.new("PredictionLog", **{kind: {"request": request}})
     return models.record(log.SerializeToString())
 

@@ -1,9 +1,9 @@
 """One HTTP/1.1 connection. llhttp, through httptools, does the parsing.
 
-The command does not use uvicorn, for two reasons. In `benchmarks/serving.py` the same routes behind
-it take about twice the CPU time for a small request, which is no better than FastAPI. And it has no
-limit on the size of a request's head, or on how slowly a client may send or read, when it runs on
-httptools. `ModelServer` remains an ASGI app for those who need uvicorn's other features.
+The command does not use uvicorn, for two reasons. In `benchmarks/serving.py` the same routes take
+twice the CPU time behind it, for a small request. And on httptools it has no limit on the size of a
+request's head, or on how slowly a client may send or read. `ModelServer` is an ASGI app, for those
+who need uvicorn's other features.
 
 A connection answers its requests in order, in a task that exists while any is waiting. It has no
 timer. It keeps a deadline, which the listener checks once a second.
