@@ -8,7 +8,8 @@ import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
-from asyncrt_kernels.tf.hashing import buckets, combine_fingerprints, fingerprints, keyed_hashes
+from asyncrt_kernels.tf.farmhash import fingerprints
+from asyncrt_kernels.tf.hashing import buckets, combine_fingerprints, keyed_hashes
 from asyncrt_kernels.tf.rows import owners, row_lengths, row_splits, spans, sparse_rows
 from asyncrt_kernels.tf.strings import each, string_work, tensor_of
 from asyncrt_kernels.tf.support import INDICES, DType, Tensor, check_size, scalar, vector

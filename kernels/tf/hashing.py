@@ -3,12 +3,12 @@
 import functools
 import struct
 from collections.abc import Callable, Sequence
-from typing import cast
 
 import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body
+from asyncrt_kernels.tf.farmhash import fingerprints, shift_mix
 from asyncrt_kernels.tf.strings import string_op, tensor_of
 from asyncrt_kernels.tf.support import Tensor
 
@@ -19,18 +19,6 @@ _MURMUR_FACTOR = 0xC6A4A7935BD1E995
 
 def _hash_each(hash_: Callable[[bytes], int], strings: Tensor) -> Tensor:
     return tensor_of(map(hash_, strings.ravel().tolist()), strings.shape, np.uint64)
-
-
-@functools.cache
-def _farmhash() -> Callable[[bytes], int]:
-    from farmhash import Fingerprint64  # type: ignore[import-untyped]
-
-    return cast(Callable[[bytes], int], Fingerprint64)
-
-
-def fingerprints(strings: Tensor) -> Tensor:
-    """FarmHash's Fingerprint64 of each string, as uint64."""
-    return _hash_each(_farmhash(), strings)
 
 
 def keyed_hashes(key: Sequence[int], strings: Tensor) -> Tensor:
@@ -45,10 +33,6 @@ def keyed_hashes(key: Sequence[int], strings: Tensor) -> Tensor:
 
 def combine_fingerprints(first: Tensor, second: Tensor) -> Tensor:
     """TensorFlow's FingerprintCat64, on vectors of uint64."""
-
-    def shift_mix(value: Tensor) -> Tensor:
-        return value ^ value >> 47
-
     factor = np.uint64(_MURMUR_FACTOR)
     mixed = (first ^ factor ^ shift_mix(second * factor) * factor) * factor
     return shift_mix(shift_mix(mixed) * factor)
@@ -69,7 +53,6 @@ def _bucketed(hash_: Body, num_buckets: int) -> Body:
 
 @string_op("StringToHashBucketFast", "input: string -> output: int64", fresh=True)
 def string_to_hash_bucket_fast(site: Site, *, num_buckets: int) -> Body:
-    _farmhash()  # The import belongs to linking, and not to the first request.
     return _bucketed(fingerprints, num_buckets)
 
 

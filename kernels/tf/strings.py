@@ -25,6 +25,7 @@ from asyncrt_kernels.tf.support import (
 _MAPPED = "input: string -> output: string"
 _INTEGER = re.compile(rb"\s*[-+]?\d+\s*")
 _HEX_FLOAT = re.compile(rb"\s*[-+]?0[xX]")
+_CHUNK = 1 << 14
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
@@ -49,6 +50,18 @@ def byte_work(rate: float) -> Callable[..., float]:
 
 def tensor_of(values: Iterable[Any], shape: Sequence[int], dtype: Any = object) -> Tensor:
     return np.fromiter(values, dtype, math.prod(shape)).reshape(shape)
+
+
+def in_chunks(function: Body, vector: Tensor) -> Tensor:
+    """Apply a function from vector to vector to some thousands of elements at a time.
+
+    Python does not hand over the GIL in the middle of one call into C, such as `join` or `tolist`.
+    So one such call on a whole large tensor would hold up the event loop, even from a worker.
+    """
+    if len(vector) <= _CHUNK:
+        return function(vector)
+    starts = range(0, len(vector), _CHUNK)
+    return np.concatenate([function(vector[start : start + _CHUNK]) for start in starts])
 
 
 def each(function: Callable[[Any], Any], dtype: Any = object) -> Body:
@@ -92,7 +105,7 @@ def as_string(
         fill = ""  # C gives no sign to an unsigned number
     flags = (fill + (str(width) if width > 0 else "")).encode()
     if T.name not in INEXACT:
-        return each(lambda value: (b"%" + flags + b"d") % value)
+        return each((b"%" + flags + b"d").__mod__)
     conversion = b"g" if shortest else b"e" if scientific else b"f"
     real = _float_formatter(flags, (b".%d" % precision if precision >= 0 else b"") + conversion)
     if T.name in COMPLEX:
