@@ -40,6 +40,7 @@ _FAMILIES = (
     "tensor_arrays",
     "regex",
     "tokens",
+    "ngrams",
     "counts",
     "optimizers",
     "variants",

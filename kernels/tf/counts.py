@@ -21,20 +21,21 @@ def _counting_op(name: str, inputs: str) -> Body:
 
 
 def _count(
-    row_count: int, rows: Tensor, values: Tensor, size: Tensor, weights: Tensor, binary: bool
+    row_count: int, rows: Tensor | None, values: Tensor, size: Tensor, weights: Tensor, binary: bool
 ) -> Tensor:
-    """`rows` has the row of each of the flattened values."""
+    """`rows` has the row of each of the flattened values, unless there is only one."""
     if values.min(initial=0) < 0:
         raise ValueError("the values must not be negative")
     if weights.size and weights.shape != values.shape:
         raise ValueError("weights must be empty or have the shape of the values")
     bins = np.zeros((row_count, scalar(size, "size")), weights.dtype)
-    counted = values.ravel() < size
-    places = rows[counted], values.ravel()[counted]
+    counted = slice(None) if values.max(initial=0) < size else values.ravel() < size
+    places = (values.ravel() if rows is None else rows * bins.shape[1] + values.ravel())[counted]
     if binary:
-        bins[places] = 1
-    else:
-        np.add.at(bins, places, weights.ravel()[counted] if weights.size else 1)
+        bins.reshape(-1)[places] = 1
+    else:  # `add.at` has a quick loop only for one axis, and amounts of the same dtype.
+        amounts = weights.ravel()[counted] if weights.size else np.ones((), bins.dtype)
+        np.add.at(bins.reshape(-1), places, amounts)
     return bins
 
 
@@ -43,9 +44,10 @@ def dense_bincount(site: Site, *, binary_output: bool = False) -> Body:
     def count(values: Tensor, size: Tensor, weights: Tensor) -> Tensor:
         if values.ndim > 2:
             raise ValueError(f"input must have rank 2 or less, not {values.ndim}")
-        height, width = np.atleast_2d(values).shape
-        bins = _count(height, np.arange(height).repeat(width), values, size, weights, binary_output)
-        return bins if values.ndim == 2 else bins[0]
+        if values.ndim < 2:
+            return _count(1, None, values, size, weights, binary_output)[0]
+        height, width = values.shape
+        return _count(height, np.arange(height).repeat(width), values, size, weights, binary_output)
 
     return count
 

@@ -1,5 +1,6 @@
 """Gathering and scattering by tensors of indices. An index out of range fails: none wraps."""
 
+import contextlib
 import functools
 import math
 import operator
@@ -99,6 +100,12 @@ def gather_nd(params: Tensor, indices: Tensor, ignore: bool = False) -> Tensor:
     slice_shape = params.shape[_check_depth(indices, params.shape) :]
     if not params.size and math.prod(indices.shape[:-1]):
         raise ValueError(f"cannot gather from an empty tensor of shape {list(params.shape)}")
+    if indices.size and params.flags.c_contiguous:
+        depth = indices.shape[-1]
+        with contextlib.suppress(ValueError):  # An index is out of range, which is seen to below.
+            flat = np.ravel_multi_index(tuple(indices.reshape(-1, depth).T), params.shape[:depth])
+            picked = params.reshape(-1, *slice_shape).take(flat, 0)
+            return picked.reshape(indices.shape[:-1] + slice_shape)
     rows, valid = _locate(indices, params.shape, ignore)
     picked = params[None][_as_index(rows)]
     if not isinstance(valid, slice):

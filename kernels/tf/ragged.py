@@ -6,7 +6,7 @@ import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
-from asyncrt_kernels.tf.rows import owners, row_ids, row_lengths, row_splits, spans
+from asyncrt_kernels.tf.rows import row_ids, row_lengths, row_splits, spans, sparse_rows
 from asyncrt_kernels.tf.sparse import fill_empty_rows, sparse_work
 from asyncrt_kernels.tf.support import (
     INDICES,
@@ -182,11 +182,10 @@ def ragged_tensor_to_sparse(site: Site, *, RAGGED_RANK: int) -> Body:
         shape = [len(levels[0]), *(lengths.max(initial=0) for lengths in levels)]
         for axis in range(1, values.ndim):
             levels.append(np.full(math.prod(values.shape[:axis]), values.shape[axis]))
-        places = [np.arange(shape[0])]
-        for lengths in levels:
-            parents = owners(lengths)
-            places = [*(place[parents] for place in places), spans(0, lengths)]
-        return np.stack(places, 1), values.ravel(), np.array([*shape, *values.shape[1:]], np.int64)
+        indices, _ = sparse_rows(levels[0])
+        for lengths in levels[1:]:
+            indices = np.column_stack([indices.repeat(lengths, 0), spans(0, lengths)])
+        return indices, values.ravel(), np.array([*shape, *values.shape[1:]], np.int64)
 
     return convert
 

@@ -1,5 +1,6 @@
 """Index arithmetic for rows of different lengths whose elements lie end to end in one vector."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from asyncrt_kernels.tf.support import Tensor
 
 _FEW_INDICES = 16  # Python lists this many faster than NumPy
+_LONG_ROW = 512  # elements, from which a step of Python for each row costs next to nothing
 
 
 def row_splits(lengths: Tensor, dtype: Any = np.int64) -> Tensor:
@@ -30,6 +32,17 @@ def owners(lengths: Tensor) -> Tensor:
     return np.arange(len(lengths)).repeat(lengths)
 
 
+def _fill_places(rows: Tensor, columns: Tensor, lengths: Tensor) -> None:
+    """Write each element's row, and its place in that row."""
+    if len(rows) < _LONG_ROW * len(lengths):
+        rows[:], columns[:] = owners(lengths), spans(0, lengths)
+        return
+    # This makes no large temporary arrays, whose fresh pages cost more than the arithmetic.
+    places = np.arange(lengths.max(initial=0))
+    for row, (start, stop) in enumerate(itertools.pairwise(row_splits(lengths).tolist())):
+        rows[start:stop], columns[start:stop] = row, places[: stop - start]
+
+
 def sparse_rows(lengths: Sequence[int] | Tensor) -> tuple[Tensor, Tensor]:
     """The indices and the dense shape of a sparse matrix whose rows have these lengths."""
     if len(lengths) < _FEW_INDICES:
@@ -40,11 +53,11 @@ def sparse_rows(lengths: Sequence[int] | Tensor) -> tuple[Tensor, Tensor]:
             return np.array(pairs, np.int64).reshape(-1, 2), shape
     counts = np.asarray(lengths, np.int64)
     widest = counts[counts.argmax()]
-    rows = counts.nonzero()[0] if widest == 1 else owners(counts)
-    indices = np.zeros((len(rows), 2), np.int64)
-    indices[:, 0] = rows
-    if widest > 1:
-        indices[:, 1] = spans(0, counts)
+    indices = np.zeros((counts.sum(), 2), np.int64)
+    if widest <= 1:
+        indices[:, 0] = counts.nonzero()[0]
+    else:
+        _fill_places(indices[:, 0], indices[:, 1], counts)
     return indices, np.array([len(counts), widest], np.int64)
 
 

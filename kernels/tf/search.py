@@ -26,6 +26,8 @@ from asyncrt_kernels.tf.support import (
 
 _SHORT_INDICES = INDICES | {"int16"}
 _SORT_WHOLE_ROWS = 2048  # up to this many elements
+_MANY_VALUES = 200  # from which NumPy tells integers apart faster than a dict does
+_SLOTS_PER_VALUE = 32  # up to which a table of all values in a range beats sorting
 
 
 def _sorting_work(x: Tensor, *others: Tensor) -> float:
@@ -106,13 +108,40 @@ def where(site: Site) -> Body:
     def body(x: Tensor) -> Tensor:
         if not x.ndim:
             raise ValueError("the condition must have rank 1 or more")
-        return np.argwhere(x).astype(np.int64, copy=False)
+        # `np.argwhere` is several times slower, above all for more than one axis.
+        rest = x.ravel().nonzero()[0]
+        places = np.empty((len(rest), x.ndim), np.int64)
+        for axis in range(x.ndim - 1, 0, -1):
+            outer = rest // x.shape[axis]
+            np.subtract(rest, outer * x.shape[axis], out=places[:, axis])
+            rest = outer
+        places[:, 0] = rest
+        return places
 
     return body
 
 
+def _distinct_integers(x: Tensor, index_type: DType) -> tuple[Tensor, Tensor]:
+    # Each value gets a small code: its distance from the least, or else its rank.
+    least = x[x.argmin()]
+    span = int(x[x.argmax()]) - int(least) + 1
+    if span <= _SLOTS_PER_VALUE * len(x):
+        codes = np.subtract(x, least, dtype=np.intp, casting="unsafe")
+    else:
+        span, codes = len(x), np.unique(x, return_inverse=True)[1]
+    positions = np.arange(len(x), dtype=np.min_scalar_type(len(x)))
+    firsts = np.full(span, len(x), positions.dtype)
+    np.minimum.at(firsts, codes, positions)
+    kept = (firsts.take(codes) == positions).nonzero()[0]
+    places = np.empty(span, index_type.numpy)
+    places[codes.take(kept)] = positions[: len(kept)]
+    return x.take(kept), places.take(codes)
+
+
 def _distinct(x: Tensor, index_type: DType) -> tuple[Tensor, Tensor]:
     """The distinct elements in order of first appearance, and each element's place among them."""
+    if x.size >= _MANY_VALUES and x.ndim == 1 and x.dtype.kind in "iu":
+        return _distinct_integers(x, index_type)
     places: dict[object, int] = {}
     numbered = [places.setdefault(item, len(places)) for item in vector(x, "x")]
     return np.array(list(places), x.dtype), np.array(numbered, index_type.numpy)
@@ -175,7 +204,7 @@ def bincount(site: Site) -> Body:
         bins = np.zeros(scalar(size, "size"), weights.dtype)
         if values.min(initial=0) < 0 or (weights.size and weights.size != values.size):
             raise ValueError("the values must not be negative, and need a weight each or none")
-        counted = values.ravel() < len(bins)
+        counted = slice(None) if values.max(initial=0) < len(bins) else values.ravel() < len(bins)
         amounts = weights.ravel()[counted] if weights.size else np.ones((), bins.dtype)
         np.add.at(bins, values.ravel()[counted], amounts)
         return bins

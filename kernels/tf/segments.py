@@ -24,12 +24,18 @@ from asyncrt_kernels.tf.support import (
     scalar,
 )
 
+_LONG_SEGMENTS = 32  # rows on average, from which a matrix product may be the quicker way to add
+_PRODUCT_ADVANTAGE = 16  # It adds this many rows in the time of gathering and adding one.
+
 
 def _reduce_runs(ufunc: np.ufunc, rows: Tensor, ids: Tensor, count: int, empty: object) -> Tensor:
     """Reduce each run of equal `ids`, which are sorted and in range, into its row of the result."""
+    changes = ids[1:] != ids[:-1]
+    if count == len(ids) == np.count_nonzero(changes) + 1:  # as for a feature with one value
+        return rows.copy()
     result = np.full((count, *rows.shape[1:]), empty, rows.dtype)
     if rows.size:
-        starts = np.concatenate(([True], ids[1:] != ids[:-1])).nonzero()[0]
+        starts = np.concatenate(([True], changes)).nonzero()[0]
         result[ids[starts]] = ufunc.reduceat(rows, starts, 0, rows.dtype)
     return result
 
@@ -49,7 +55,11 @@ def _count_segments(rows: Tensor, ids: Tensor) -> int:
 
 def _per_row(total: Tensor, ids: Tensor) -> Tensor:
     """The size of each segment, or 1 for an empty one, in a shape that can divide `total`."""
-    sizes = np.maximum(np.bincount(ids, minlength=len(total)), 1)
+    if len(ids) > _LONG_SEGMENTS * len(total):
+        ends = ids.searchsorted(np.arange(len(total) + 1, dtype=ids.dtype))
+        sizes = np.maximum(ends[1:] - ends[:-1], 1)
+    else:
+        sizes = np.maximum(np.bincount(ids, minlength=len(total)), 1)
     return sizes.reshape(-1, *[1] * (total.ndim - 1)).astype(total.dtype)
 
 
@@ -57,15 +67,13 @@ def _sum(rows: Tensor, ids: Tensor, count: int) -> Tensor:
     return _reduce_runs(np.add, rows, ids, count, 0)
 
 
-def _mean(rows: Tensor, ids: Tensor, count: int) -> Tensor:
-    total = _sum(rows, ids, count)
+def _as_mean(total: Tensor, ids: Tensor) -> Tensor:
     divide = divide_toward_zero if total.dtype.kind in "iu" else np.divide
     return divide(total, _per_row(total, ids))
 
 
-def _sum_over_root(rows: Tensor, ids: Tensor, count: int) -> Tensor:
-    total = _sum(rows, ids, count)
-    return total / np.sqrt(_per_row(total, ids))
+def _mean(rows: Tensor, ids: Tensor, count: int) -> Tensor:
+    return _as_mean(_sum(rows, ids, count), ids)
 
 
 def _declare_sorted(name: str, reduce: Body, types: Collection[str]) -> None:
@@ -125,17 +133,35 @@ def _sparse_work(data: Tensor, indices: Tensor, ids: Tensor, *count: Tensor) -> 
     return float(5 * indices.size * math.prod(data.shape[1:]) + sum(map(element_count, count)))
 
 
-def _declare_sparse(name: str, reduce: Body, types: Collection[str]) -> None:
+def _sum_chosen(data: Tensor, indices: Tensor, ids: Tensor, count: int) -> Tensor:
+    """Add up, for each segment, the rows of `data` that its indices choose.
+
+    Long segments choose the same rows again and again, as the tokens of a text do. It is then
+    quicker to count how often each chooses each, and multiply. The product would spread a row's
+    infinity or NaN to the segments that do not choose it, so it is kept only if it is finite.
+    """
+    is_dense = count * len(data) <= _PRODUCT_ADVANTAGE * len(indices)
+    if is_dense and len(indices) >= _LONG_SEGMENTS * count > 0 and data.dtype.name in FLOATS:
+        cells = np.multiply(ids, len(data), dtype=np.intp)
+        cells += indices
+        weights = np.bincount(cells, minlength=count * len(data)).reshape(count, len(data))
+        rows = widen(data).reshape(len(data), -1)
+        total = weights.astype(rows.dtype) @ rows
+        if np.isfinite(total).all():
+            return total.reshape(count, *data.shape[1:])
+    return _sum(widen(data.take(indices, 0)), ids, count)
+
+
+def _declare_sparse(name: str, finish: Body, types: Collection[str]) -> None:
     def body(data: Tensor, indices: Tensor, ids: Tensor, total: Tensor | None = None) -> Tensor:
         if not data.ndim or indices.ndim != 1:
             raise ValueError("data must have rank 1 or more, and indices must be a vector")
         check_indices(indices, len(data))
-        rows = widen(data.take(indices, 0))
-        needed = _count_segments(rows, ids)
+        needed = _count_segments(indices, ids)
         count = needed if total is None else scalar(total, "num_segments")
         if count < needed:
             raise ValueError(f"segment ids must be less than num_segments, which is {count}")
-        return reduce(rows, ids, count).astype(data.dtype, copy=False)
+        return finish(_sum_chosen(data, indices, ids, count), ids).astype(data.dtype, copy=False)
 
     def bind(site: Site) -> Body:
         return body
@@ -149,12 +175,15 @@ def _declare_sparse(name: str, reduce: Body, types: Collection[str]) -> None:
         hints="sparse_gradient",
         fresh=True,
         work=_sparse_work,
+        calls_blas=True,
     )
     declare(name, f"{inputs} -> output: T", shaped_by="segment_ids")(bind)
     counted = f"{inputs}, num_segments: Tnumsegments -> output: T"
     declare(f"{name}WithNumSegments", counted, shaped_by="num_segments")(bind)
 
 
-_declare_sparse("SparseSegmentSum", _sum, REALS)
-_declare_sparse("SparseSegmentMean", _mean, FLOATS)
-_declare_sparse("SparseSegmentSqrtN", _sum_over_root, FLOATS)
+_declare_sparse("SparseSegmentSum", lambda total, _: total, REALS)
+_declare_sparse("SparseSegmentMean", _as_mean, FLOATS)
+_declare_sparse(
+    "SparseSegmentSqrtN", lambda total, ids: total / np.sqrt(_per_row(total, ids)), FLOATS
+)

@@ -10,11 +10,14 @@ import numpy as np
 from asyncrt import KernelError
 from asyncrt.registry import Site, limits
 from asyncrt.registry.tf_ops import Binder, Body, State, tf_op
+from asyncrt_kernels.tf.integer_index import ABSENT, IntegerIndex
 from asyncrt_kernels.tf.strings import attribute_bytes, number_parser, string_work, tensor_of
 from asyncrt_kernels.tf.support import INDICES, DType, Tensor, boxed, scalar
 
 _HANDLE = "table_handle: resource"
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
+_MANY_KEYS = 200  # from which an index finds integers faster than a dict does
+_INDEXING_COST = 4  # of each entry, in look-ups in a dict
 
 
 def _unready(message: str) -> KernelError:
@@ -31,6 +34,47 @@ class _Table:
         self.filled = mutable
         self.entries: dict[Any, Any] = {}
         self.lock = threading.Lock()
+        # A table of integers gets an index, with the values in its order, once the large look-ups
+        # since the last change have taken as long as making one will.
+        self._index: tuple[IntegerIndex, Tensor] | None = None
+        self._keys_sought = 0
+
+    def changed(self) -> None:
+        """Call this with `lock` held, after any change to `entries`."""
+        self._index, self._keys_sought = None, 0
+
+    def _is_index_due(self, keys: Tensor) -> bool:
+        return (
+            self._index is None
+            and keys.size >= _MANY_KEYS
+            and self.key_type.name in INDICES
+            and self._keys_sought >= _INDEXING_COST * len(self.entries) > 0
+        )
+
+    def work(self, keys: Tensor) -> float:
+        if self._is_index_due(keys):
+            return float(100 * (keys.size + _INDEXING_COST * len(self.entries)))
+        return float(keys.size * (100 if self._index is None else 10))
+
+    def contents(self, key_storage: Any) -> tuple[Tensor, Tensor]:
+        keys = tensor_of(self.entries, [len(self.entries)], key_storage)
+        return keys, tensor_of(self.entries.values(), keys.shape, self.value_type.numpy)
+
+    def find(self, keys: Tensor, default: Tensor) -> Tensor:
+        """`default` has one element, or one for each key."""
+        if self._is_index_due(keys):
+            known, values = self.contents(np.int64)
+            self._index = IntegerIndex(known), values
+        if keys.size >= _MANY_KEYS:
+            self._keys_sought += keys.size
+            if self._index is not None:
+                index, values = self._index
+                places = index.find(keys.ravel().astype(np.int64, copy=False))
+                found = np.where(places == ABSENT, default.ravel(), values.take(places))
+                return found.reshape(keys.shape)
+        defaults = itertools.repeat(default.item()) if default.size == 1 else default.flat
+        each = map(self.entries.get, keys.ravel().tolist(), defaults)
+        return tensor_of(each, keys.shape, default.dtype)
 
     def check_types(self, keys: Tensor, values: Tensor | None = None) -> None:
         if keys.dtype != self.key_type.numpy or (
@@ -53,6 +97,7 @@ class _Table:
         with self.lock:
             if self.mutable or not self.filled:
                 self.entries, self.filled = entries, True
+                self.changed()
             elif len(entries) != len(self.entries):
                 raise _unready("the table was already initialized with different data")
 
@@ -100,11 +145,16 @@ _declare_table("HashTable", mutable=False)
 _declare_table("MutableHashTable", mutable=True)
 
 
+def _find_work(handle: Tensor, keys: Tensor, default: Tensor) -> float:
+    table = handle[()]
+    return table.work(keys) if isinstance(table, _Table) else 0
+
+
 @_table_op(
     "LookupTableFind",
     f"{_HANDLE}, keys: Tin, default_value: Tout -> values: Tout",
     "reads",
-    lambda handle, keys, default: 100 * keys.size,
+    _find_work,
     fresh=True,
 )
 def lookup_table_find(site: Site) -> Body:
@@ -115,11 +165,8 @@ def lookup_table_find(site: Site) -> Body:
             raise _unready("Table not initialized")
         if default.ndim and default.shape != keys.shape:
             raise ValueError(f"default_value must be a scalar, not {list(default.shape)}")
-        each_its_own = default.ndim and table.mutable
-        defaults = default.flat if each_its_own else itertools.cycle(default.ravel()[:1].tolist())
         with table.lock:
-            found = map(table.entries.get, keys.ravel().tolist(), defaults)
-            return tensor_of(found, keys.shape, default.dtype)
+            return table.find(keys, default if table.mutable else default.ravel()[:1])
 
     return find
 
@@ -142,8 +189,7 @@ def lookup_table_export(site: Site, *, Tkeys: DType, Tvalues: DType) -> Body:
         if not table.filled:
             raise _unready("Table not initialized")
         with table.lock:
-            keys = tensor_of(table.entries, [len(table.entries)], table.key_type.numpy)
-            values = tensor_of(table.entries.values(), keys.shape, table.value_type.numpy)
+            keys, values = table.contents(table.key_type.numpy)
         if (Tkeys, Tvalues) != (table.key_type, table.value_type):
             raise ValueError(f"the table maps {table.key_type.name} to {table.value_type.name}")
         return keys, values
@@ -166,6 +212,7 @@ def lookup_table_insert(site: Site) -> Body:
         table = _open(handle, mutable=True)
         with table.lock:
             table.entries.update(table.pairs(keys, values))
+            table.changed()
 
     return insert
 
@@ -178,6 +225,7 @@ def lookup_table_remove(site: Site) -> Body:
         with table.lock:
             for key in keys.ravel().tolist():
                 table.entries.pop(key, None)
+            table.changed()
 
     return remove
 

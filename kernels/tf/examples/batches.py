@@ -5,6 +5,7 @@ side: one step of NumPy finds the next field of every record. This reads only th
 protobuf writes. On anything else, valid or not, it gives up, and `wire` has the last word.
 """
 
+import functools
 import itertools
 import random
 from collections.abc import Sequence
@@ -30,6 +31,13 @@ class Irregular(Exception):
 def _require(conditions: Tensor) -> None:
     if np.count_nonzero(conditions) != conditions.size:
         raise Irregular
+
+
+@functools.cache
+def _masks(width: int) -> Tensor:
+    """For each size up to `width`, the words that keep so many bytes."""
+    keeps = np.arange(width) < np.arange(width + 1)[:, None]
+    return (keeps * np.uint8(0xFF)).view(np.int64)
 
 
 class _Buffer:
@@ -98,6 +106,21 @@ class _Buffer:
         count = len(self.data) - size + 1
         return np.ndarray((count,), f"V{size}", self.data, strides=(1,))[starts]
 
+    def words(self, starts: Tensor, sizes: Tensor, width: int) -> Tensor:
+        """Spans cut or padded with zeros to `width` bytes, as rows of words of eight."""
+        words = self.windows(starts, width).view(np.int64).reshape(-1, width // 8)
+        words &= _masks(width).take(sizes, 0, mode="clip")
+        return words
+
+    def strings(self, starts: Tensor, stops: Tensor) -> Tensor:
+        """NumPy makes short strings faster than slicing does, but it drops zeros at their ends."""
+        sizes = stops - starts
+        width = 8 * (min(int(sizes.max(initial=0)), _LONG_LIST) // 8 + 1)
+        strings = self.words(starts, sizes, width).view(f"S{width}").ravel().astype(object)
+        odd = ((sizes > width) | (self.bytes.take(stops - 1) == 0)).nonzero()[0]
+        strings[odd] = tensor_of(self.slices(starts[odd], stops[odd]), odd.shape)
+        return strings
+
     def slices(self, starts: Tensor, stops: Tensor) -> list[bytes]:
         data = self.data
         return [data[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
@@ -119,8 +142,8 @@ class _Buffer:
 def _strings(buffer: _Buffer, starts: Tensor, stops: Tensor) -> tuple[Tensor, Tensor]:
     owners, item_starts, item_stops = buffer.repeated(starts, stops)
     order = owners.argsort(kind="stable")
-    values = buffer.slices(item_starts[order], item_stops[order])
-    return tensor_of(values, order.shape), np.bincount(owners, minlength=len(starts))
+    values = buffer.strings(item_starts[order], item_stops[order])
+    return values, np.bincount(owners, minlength=len(starts))
 
 
 def _floats(buffer: _Buffer, starts: Tensor, stops: Tensor) -> tuple[Tensor, Tensor]:
@@ -156,8 +179,6 @@ class _KeyMatcher:
 
     def __init__(self, keys: Sequence[bytes]) -> None:
         self.width = 8 * (max(map(len, keys)) // 8 + 1)
-        masks = np.arange(self.width) < np.arange(self.width + 1)[:, None]
-        self._masks = (masks * np.uint8(0xFF)).view(np.int64)  # by the key's size
         self._sizes = np.array(list(map(len, keys)))
         self._words = np.array(keys, f"S{self.width}")[:, None].view(np.int64)
         factors = random.Random(0)
@@ -171,8 +192,7 @@ class _KeyMatcher:
     def match(self, buffer: _Buffer, starts: Tensor, stops: Tensor) -> tuple[Tensor, Tensor]:
         """Return the entries whose keys are wanted, and the numbers of those keys."""
         sizes = stops - starts
-        words = buffer.windows(starts, self.width).view(np.int64).reshape(-1, self.width // 8)
-        words &= self._masks.take(sizes, 0, mode="clip")
+        words = buffer.words(starts, sizes, self.width)
         found = self._index.find(self._hash(words, sizes))
         entries = (found != ABSENT).nonzero()[0]
         if len(entries) < len(found):
@@ -195,7 +215,8 @@ class BatchReader:
 
     def read(self, records: list[bytes]) -> list[Column]:
         """Return a column for each key, or raise `Irregular`. An empty Feature is a missing one."""
-        buffer = _Buffer(b"".join([*records, bytes(self._matcher.width)]))
+        padding = bytes(self._matcher.width + _LONG_LIST)  # so that no window runs off the end
+        buffer = _Buffer(b"".join([*records, padding]))
         try:
             starts, stops = self._locate(buffer, records)
             columns: dict[int, Column] = {}
