@@ -5,7 +5,7 @@ nothing, so the times are overhead alone.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from measuring import row, run, side_by_side
@@ -14,6 +14,7 @@ import asyncrt
 
 TIMEOUT = 1.0
 ITEMS, LIMIT = 8, 4
+STREAMED = 1000
 
 
 async def fetch(key: int) -> int:
@@ -147,6 +148,26 @@ async def compare(
     row(f"{measure} / the same by hand", *times, at_most=at_most)
 
 
+async def count() -> AsyncIterator[int]:
+    for number in range(STREAMED):
+        yield number
+
+
+async def read(stream: AsyncIterator[int]) -> None:
+    async for _ in stream:
+        pass
+
+
+async def streams() -> None:
+    limited = asyncrt.kernel(max_concurrency=8, timeout=TIMEOUT)(count)
+    function = asyncrt.function(count).options(timeout=TIMEOUT)
+    jobs = [lambda: read(count()), lambda: read(limited.submit()), lambda: read(function())]
+    bare, *others = await side_by_side(jobs)
+    for name, seconds in zip(("kernel", "function"), others, strict=True):
+        added = (seconds - bare) / STREAMED
+        row(f"What a stream {name} adds to an item / 3 µs", added, 3e-6, at_most=1)
+
+
 async def main() -> None:
     await compare("Five fetches", fan_out_traced(), fan_out_by_hand(fetch), 1.25)
     timed = fan_out_traced(timeout=TIMEOUT), fan_out_by_hand(fetch_in_time)
@@ -155,6 +176,7 @@ async def main() -> None:
     await compare("Five fetches by submit", fan_out_submitted(), fan_out_by_hand(fetch), 1.5)
     timed = fan_out_submitted(timeout=TIMEOUT), fan_out_by_hand(fetch_in_time)
     await compare("Five fetches with timeouts by submit", *timed, 1.0)
+    await streams()
 
 
 if __name__ == "__main__":
