@@ -49,7 +49,7 @@ class Turn(Protocol):
 
 
 class Launching(Protocol):
-    def launch(self, owner: Any, step: Any, operands: list[Any]) -> None:
+    def launch(self, owner: Any, step: Any, operands: list[Any]) -> object:
         """Start a step of the frame `owner`, whose results will arrive later."""
 
 

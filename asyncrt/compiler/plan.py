@@ -38,7 +38,8 @@ class Placement(enum.Enum):
 class Route:
     """What a launch passes through, outermost first. Equal routes are one object."""
 
-    timed_or_retried: bool
+    retried: bool
+    timed: bool
     hedged: bool
     batched: bool
     limited: bool
@@ -50,11 +51,11 @@ interned_route = functools.cache(Route)
 
 def route_for(placement: Placement, policy: Policy | None = None) -> Route:
     if policy is None:
-        return interned_route(False, False, False, False, placement)
-    attempts = policy.timeout is not None or policy.retries > 0
+        return interned_route(False, False, False, False, False, placement)
+    timed, hedged = policy.timeout is not None, policy.hedge_after is not None
     batched = bool(policy.max_batch_size)
     limited = bool(policy.max_concurrency) and not batched
-    return interned_route(attempts, policy.hedge_after is not None, batched, limited, placement)
+    return interned_route(policy.retries > 0, timed, hedged, batched, limited, placement)
 
 
 class Step:
@@ -121,7 +122,7 @@ class Segment:
     inputs: dict[int, int] = field(default_factory=dict)  # how many steps read each from outside
     releases: set[int] = field(default_factory=set)  # the inputs that no other segment has
     successors: list[int] = field(default_factory=list)  # the segments that wait for it, last first
-    code: Callable[[Turn, Activation], tuple[()]] | None = None
+    code: Callable[[Turn, Activation], int] | None = None
 
 
 @dataclass(slots=True, frozen=True)
@@ -135,6 +136,7 @@ class Schedule:
     following: dict[Step, Segment]
     unwrapped: dict[int, Callable[[int], int]]  # integers that compiled code leaves out of range
     handed_on: tuple[int, ...]  # the arguments that are returned, or that no step reads
+    sole_launch: Step | None  # if the plan only launches this step, and returns its one value
 
 
 @dataclass(slots=True, eq=False)

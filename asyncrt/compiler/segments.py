@@ -108,12 +108,19 @@ def cut(plan: Plan) -> Generator[bool, None, Schedule]:
             if len(after) == 1 and register not in plan.returned:
                 # Once the step has ended, so have its own segment and the first.
                 is_ready = sources[after[0].index] <= {register, segment, segments[0]}
-                if is_ready and not is_too_wide(after[0].steps[0]):
+                if is_ready:
                     following[step] = after[0]
     arguments = range(len(plan.argument_types))
     handed_on = tuple([r for r in arguments if r in plan.returned or not plan.readers[r]])
     unwrapped = yield from find_unwrapped(plan)
-    return Schedule(segments, list(map(len, sources)), waiting, following, unwrapped, handed_on)
+    waits = list(map(len, sources))
+    return Schedule(segments, waits, waiting, following, unwrapped, handed_on, _sole_launch(plan))
+
+
+def _sole_launch(plan: Plan) -> Step | None:
+    if len(plan.steps) != 1 or not _gives_one_late_value(step := plan.steps[0]):
+        return None
+    return step if step.values == plan.function.returns else None
 
 
 def _gives_one_late_value(step: Step) -> bool:

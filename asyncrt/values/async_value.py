@@ -21,7 +21,7 @@ _Callback = Callable[["AsyncValue[Any]"], object]
 Outcome = tuple[Any, BaseException | None, TracebackType | None]
 
 _log = logging.getLogger("asyncrt")
-_OUTCOME = 0
+OUTCOME = 0
 _MAX_NESTED_CALLBACKS = 16
 
 
@@ -150,16 +150,16 @@ class AsyncValue(Generic[T]):
     def __repr__(self) -> str:
         if not self._cell:
             return "<AsyncValue unavailable>"
-        value, error, _ = self._cell[_OUTCOME]
+        value, error, _ = self._cell[OUTCOME]
         return f"<AsyncValue {value!r}>" if error is None else f"<AsyncValue error {error!r}>"
 
     def _read(self) -> Outcome:
         if not self._cell:
             raise asyncio.InvalidStateError("the AsyncValue is not resolved yet")
-        return self._cell[_OUTCOME]
+        return self._cell[OUTCOME]
 
     def _resolve(self, outcome: Outcome) -> None:
-        if self._cell.setdefault(_OUTCOME, outcome) is not outcome:
+        if self._cell.setdefault(OUTCOME, outcome) is not outcome:
             raise asyncio.InvalidStateError("the AsyncValue is already resolved")
         if self._waiters:
             for key in self._waiters.copy():

@@ -189,3 +189,31 @@ async def test_a_batch_needs_none_while_the_runtime_drains(stage):
     stage.release("batch")
     await closing
     assert await task == 1
+
+
+@pytest.mark.parametrize("items", [list, iter])
+async def test_a_map_of_one_kernel_keeps_its_limit_its_order_and_its_first_error(stage, items):
+    @kernel
+    async def fetch(tag, extra):
+        return tag, extra, await wait(tag=tag)
+
+    traced = bound(
+        lambda tags, x: asyncrt.recover(asyncrt.map(lambda tag: fetch(tag, x), tags, limit=2))
+    )
+    task = asyncio.create_task(traced(items("abc"), 7))
+    await turns()
+    assert stage.ran == ["a", "b"]
+    for tag in "bca":
+        stage.release(tag)
+        await turns()
+    assert await task == [(tag, 7, 1) for tag in "abc"]
+    assert await traced(items([]), 7) == []
+    assert await traced(items("a" * 100), 7) == [("a", 7, 1)] * 100
+
+    stage.ran.clear()
+    stage.release("bad")
+    task = asyncio.create_task(traced(items(["bad 2", "bad", "never"]), 7))
+    await turns(20)
+    assert not task.done()
+    stage.release("bad 2")
+    assert await task is None and stage.ran == ["bad 2", "bad"]

@@ -85,7 +85,11 @@ def _segment(
     plan: Plan,
     variant: Variant | None,
 ) -> Callable[..., Any]:
-    """Write the steps, between reading the frame's registers and filling them."""
+    """Write the steps, between reading the frame's registers and filling them.
+
+    The function returns the index of a segment that it has made ready and that should run next, or
+    0, which is never such a one.
+    """
     steps = segment.steps
     reads = Counter(register for step in steps for register in step.inputs)
     made = [r for step in steps if step.weight is not None for r in step.op.results]
@@ -113,15 +117,17 @@ def _segment(
             writer.write(f"frame.unread[{register}] = {plan.readers[register] - reads[register]}")
     for register in emitted:
         writer.write(f"frame.emit({register}, {writer.value(register)})")
+    if ended := sum(step.closing for step in steps if step.weight is not None):
+        writer.write(f"frame.count_ended({ended})")
     for index in segment.successors:
+        is_next = index == segment.successors[-1] and not control
         writer.write(f"waits[{index}] -= 1")
-        writer.write(f"if not waits[{index}]: frame.run_later({index})")
+        then = f"return {index}" if is_next else f"frame.run_later({index})"
+        writer.write(f"if not waits[{index}]: {then}")
     for step in control:
         start = f"{writer.bind('step', step)}, {writer.operands(step)}"
         writer.write(f"frame.start_next({start})", step)
-    if ended := sum(step.closing for step in steps if step.weight is not None):
-        writer.write(f"frame.count_ended({ended})")
-    writer.write("return ()")
+    writer.write("return 0")
     return writer.build(["turn", "frame"])
 
 

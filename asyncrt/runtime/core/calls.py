@@ -19,6 +19,9 @@ class Caller(Protocol):
     def plain_function(self, plan: Plan) -> Callable[..., tuple[Any, ...]] | None:
         """Return the compiled code of a flat plan, if it has some and this frame may run it."""
 
+    def sole_launch(self, plan: Plan) -> Step | None:
+        """Return the step that is all of a compiled plan, if this frame may launch it directly."""
+
     def resume_call(self, plan: Plan, unwound: Deoptimisation, sink: Sink) -> None:
         """As `call`, for a call of that code which did not run to its end."""
 

@@ -24,7 +24,7 @@ from asyncrt.registry import Branch, Loop, Map, Recover, Suspend, threads
 from asyncrt.runtime.core.calls import StepSink
 from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.loops import Looping
-from asyncrt.runtime.core.maps import Mapping
+from asyncrt.runtime.core.maps import start_map
 from asyncrt.runtime.core.placeholder import Fused, Placeholder, Timing
 from asyncrt.runtime.core.regions import RegionCall
 from asyncrt.runtime.core.request import Request, Sink
@@ -88,6 +88,9 @@ class Frame:
             self.enter(self.request, plan, arguments, sink, depth)
 
     def plain_function(self, plan: Plan) -> Callable[..., tuple[Any, ...]] | None:
+        return None
+
+    def sole_launch(self, plan: Plan) -> Step | None:
         return None
 
     def resume_call(self, plan: Plan, unwound: Deoptimisation, sink: Sink) -> None:
@@ -183,7 +186,7 @@ class Frame:
             case Recover() as recover:
                 self._recover(step, recover, operands)
             case Map() as map_:
-                Mapping(self, step, map_, operands).proceed()
+                start_map(self, step, map_, operands)
             case Loop() as loop:
                 Looping(self, step, loop, operands).proceed()
             case Suspend() as suspend:

@@ -75,6 +75,8 @@ class Submitted(Protocol):
 class Segmented(Protocol):
     """A frame that runs compiled code."""
 
+    segments: list[Segment]
+
     def run_later(self, index: int) -> None: ...
 
     def deoptimise(self, unwound: Any, segment: Segment | None) -> None: ...
@@ -155,10 +157,15 @@ class Request:
 
     def run_segment(self, frame: Segmented, segment: Segment, ended: Activity | None) -> None:
         """Run compiled code now if it may, past the work stack. Then `settle` what it followed."""
-        scheduler, outcome = self.scheduler, None
+        scheduler = self.scheduler
         try:
-            if not self.stopped:
-                outcome = scheduler.call(self, self.context, segment.code, (scheduler, frame))
+            while True:
+                outcome = None
+                if segment.code is not None and not self.stopped:
+                    outcome = scheduler.call(self, self.context, segment.code, (scheduler, frame))
+                if type(outcome) is not int or not outcome:
+                    break
+                segment = frame.segments[outcome]
         except BaseException:  # Ctrl-C or `SystemExit`
             self._pending.pop(ended, None)
             self.cancel()
@@ -167,7 +174,7 @@ class Request:
             frame.run_later(segment.index)
         elif outcome:
             self.push((frame.deoptimise, outcome, segment))
-        del outcome
+            outcome = None
         self._pending.pop(ended, None)
         if self._work or not self._pending:
             self.wake()
@@ -223,12 +230,13 @@ class Request:
 
     # Activities.
 
-    def launch(self, owner: Owner, step: Step, operands: list[Any]) -> None:
+    def launch(self, owner: Owner, step: Step, operands: list[Any]) -> Activity:
         """Start a step away from the inline work. `owner` must `settle` it when it has ended.
 
         The request must not have stopped.
         """
-        self._pending[self.host.launchers[step.route](owner, step, operands)] = None
+        self._pending[launch := self.host.launchers[step.route](owner, step, operands)] = None
+        return launch
 
     def add(self, activity: Activity) -> None:
         if not self.stopped or activity.abandon(False):

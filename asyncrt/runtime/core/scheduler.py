@@ -114,7 +114,8 @@ class Scheduler:
         arguments: Sequence[Any],
     ) -> Any:
         """As `run`, for one `invoke` of compiled code. Return None unless it may run now."""
-        if not self.may_run():
+        is_free = self.running is None and not self.queues and self.now() < self._unwatched_until
+        if not is_free and not self.may_run():
             return None
         self.running = caller
         try:

@@ -30,7 +30,8 @@ from asyncrt.values.chain import CHAIN
 
 
 class TieredFrame(Frame):
-    __slots__ = ("waits",)
+    __slots__ = ("segments", "waits")
+    segments: list[Segment]
     waits: list[int]
 
     @classmethod
@@ -47,7 +48,7 @@ class TieredFrame(Frame):
             frame = cls(request, plan, arguments, sink, depth)
             arguments.clear()
             frame.schedule, frame.following = schedule, schedule.following
-            frame.waits = schedule.waits.copy()
+            frame.segments, frame.waits = schedule.segments, schedule.waits.copy()
             for register in schedule.handed_on:
                 frame.deliver(register, frame.registers[register])
             if request.scheduled:  # As work, or a line of calls would need as deep a stack.
@@ -68,6 +69,9 @@ class TieredFrame(Frame):
 
     def plain_function(self, plan: Plan) -> Callable[..., tuple[Any, ...]] | None:
         return plan.code.call
+
+    def sole_launch(self, plan: Plan) -> Step | None:
+        return plan.code.schedule.sole_launch if plan.code.schedule is not None else None
 
     def deliver(self, register: int, value: Any) -> None:
         Frame.deliver(self, register, value)
@@ -98,11 +102,13 @@ class TieredFrame(Frame):
     def _run(self, index: int, _: None = None) -> None:
         if self.schedule is None:
             return
-        segment, scheduler = self.schedule.segments[index], self.request.scheduler
+        segment, scheduler = self.segments[index], self.request.scheduler
         if segment.code is None or (self._marked and self._has_mark(segment)):
             self._interpret(segment, segment.steps)
-        elif unwound := scheduler.invoke((segment.code, (scheduler, self))):
-            self.deoptimise(unwound, segment)
+        elif type(outcome := scheduler.invoke((segment.code, (scheduler, self)))) is not int:
+            self.deoptimise(outcome, segment)
+        elif outcome:
+            self.request.push((self._run, outcome, None))
 
     def _has_mark(self, segment: Segment) -> bool:
         return any(type(self.registers[register]) in MARKS for register in segment.inputs)

@@ -19,11 +19,12 @@ from asyncrt.runtime.core.request import Request
 from asyncrt.runtime.core.scheduler import Scheduler
 from asyncrt.runtime.eager.effects import EFFECTS, Effects, effects_of_this_body
 from asyncrt.runtime.eager.leftovers import Leftovers
-from asyncrt.values.async_value import AsyncValue, Outcome
+from asyncrt.values.async_value import OUTCOME, AsyncValue, Outcome
 from asyncrt.values.errors import Cancelled
 
 T = TypeVar("T")
-_JOINING = -1  # awaited like an operand, until every real one has been looked at
+_SUBSCRIBING = -1
+_NOT_JOINED: dict[int, object] = {_SUBSCRIBING: None}
 
 
 class Submission(AsyncValue[T]):
@@ -41,7 +42,8 @@ class Submission(AsyncValue[T]):
         self._scheduler = scheduler
         self._step = step
         self._operands: list[Any] | None = operands  # None once it has launched or failed
-        self._awaited: dict[int, object] = {_JOINING: None}  # subscriptions, by position
+        # Its subscriptions to operands, by position. Until it has joined, it is not ready either.
+        self._awaited: dict[int, object] | None = _NOT_JOINED
         self._launch: Any = None
         self._failure: Failure | None = None
         self._futures: list[Future[None]] = []  # of the tasks on its loop that await it
@@ -56,30 +58,35 @@ class Submission(AsyncValue[T]):
             context.run(EFFECTS.set, None)
 
     def join(self, request: Request, *, waited_for: bool = True) -> None:
-        self.request = request
+        self.request, self._awaited = request, None
         if waited_for:
             request.add(self)
-        for position, operand in enumerate(self._operands or ()):
+        for operand in self._operands or ():
             if isinstance(operand, AsyncValue):
-                self._wait_for(position, operand)
-        self._awaited.pop(_JOINING, None)
+                self._wait_for_operands()
+                break
         self._launch_if_ready()
 
     # From submitted to launched.
 
-    def _wait_for(self, position: int, operand: AsyncValue[Any]) -> None:
-        if self._operands is None:
-            return
-        if operand.done():
-            self._take(position, operand)
-        else:
-            self._awaited[position] = None
+    def _wait_for_operands(self) -> None:
+        # Subscribing may call back at once, and that must not pass for the last operand.
+        self._awaited = awaited = _NOT_JOINED.copy()
+        for position, operand in enumerate(self._operands or ()):
+            if self._operands is None or not isinstance(operand, AsyncValue):
+                continue
+            if operand.done():
+                self._take(position, operand)
+                continue
+            awaited[position] = None
             key = operand._subscribe(partial(self._arrived, position), self._scheduler.loop)
-            if position in self._awaited:
-                self._awaited[position] = key
+            if position in awaited:
+                awaited[position] = key
+        awaited.pop(_SUBSCRIBING, None)
 
     def _arrived(self, position: int, operand: AsyncValue[Any]) -> None:
-        if self._awaited.pop(position, self) is not self:
+        if self._awaited and position in self._awaited:
+            del self._awaited[position]
             self._take(position, operand)
             self._launch_if_ready()
 
@@ -95,50 +102,53 @@ class Submission(AsyncValue[T]):
             self._operands[position] = operand.result()
 
     def _launch_if_ready(self) -> None:
-        if self._operands is None or self._awaited or self.request.stopped:
+        operands = self._operands
+        if operands is None or self._awaited or (request := self.request).stopped:
             return
-        operands, request, step = self._operands, self.request, self._step
         if self._effects is not None and next(iter(self._effects)) is not self:
             return
         self._operands = None
         if request.observation is not None:
             self._launched = self._scheduler.now()
             self.event = self.event or request.observation.cause
-        self._launch = request.host.launchers[step.route](self, step, operands)
+        self._launch = request.host.launchers[self._step.route](self, self._step, operands)
 
     # From launched to resolved.
 
     def launch_ended(self, launch: Any, box: list[Any]) -> None:
-        self._launch, step, observation = None, self._step, self.request.observation
-        if observation is not None and observation.kernels:
-            record = observation.record_submitted
+        self._launch, request = None, self.request
+        if request.observation is not None and request.observation.kernels:
+            record = request.observation.record_submitted
             self.event = self.context.run(record, launch, box[0], self._launched, self.event)
-        if len(step.values) != 1 and type(box[0]) is not Failure:
-            box[0] = tuple(box[0]) if step.values else None
-        self._end(box.pop())
+        if type(box[0]) is Failure or self._cell:
+            self._end(box.pop())
+            return
+        if len(self._step.values) != 1:
+            box[0] = tuple(box[0]) if self._step.values else None
+        if self._effects is not None:
+            self._leave_effects(None)
+        self._resolve((box.pop(), None, None))
+        self.handling = None
+        request.settle(self)
 
     def _end(self, outcome: Any) -> None:
-        """Resolve with a value or a `Failure`. No launch is running."""
+        """End with a `Failure`, or with whatever comes once it has been cancelled."""
         if self._operands is not None:
             self._stop_waiting()
-        is_error = type(outcome) is Failure and not isinstance(outcome.error, Cancelled)
-        if is_error and not self._cell and not self.request.ended:
+        is_error = not self._cell and not isinstance(outcome.error, Cancelled)
+        if is_error and not self.request.ended:
             Leftovers.of(self.request).unheard[outcome] = None
         if self._effects is not None:
-            self._leave_effects(outcome if is_error and not self._cell else None)
+            self._leave_effects(outcome if is_error else None)
         self._give(outcome)
         del outcome
         self.handling = None
         self.request.settle(self)
 
-    def _give(self, outcome: Any) -> None:
-        if self._cell:
-            return
-        if type(outcome) is Failure:
-            self._failure, error = outcome, outcome.noted(outcome.error)
+    def _give(self, failure: Failure) -> None:
+        if not self._cell:
+            self._failure, error = failure, failure.noted(failure.error)
             self._resolve((None, error, error.__traceback__))
-        else:
-            self._resolve((outcome, None, None))
 
     def _resolve(self, outcome: Outcome) -> None:
         AsyncValue._resolve(self, outcome)
@@ -148,7 +158,7 @@ class Submission(AsyncValue[T]):
 
     def _stop_waiting(self) -> None:
         operands, self._operands = self._operands or [], None
-        while self._awaited:
+        while self._awaited and self._awaited is not _NOT_JOINED:
             position, key = self._awaited.popitem()
             if key is not None:
                 operands[position]._unsubscribe(key)
@@ -214,7 +224,12 @@ class Submission(AsyncValue[T]):
                 if not (self._futures or self._waiters):
                     self.cancel()
                 raise
+        value: T
+        value, error, _ = self._cell[OUTCOME]
+        if error is None:
+            return value
         try:
+            del error, _
             return self.result()
         finally:
             del self

@@ -28,11 +28,11 @@ class _Alone(Request):
 
 
 def submit(steps: Steps, operands: list[Any], default: Callable[[], Engine]) -> Submission[Any]:
+    submission: Submission[Any]
     request = CURRENT.get(None)
     if request is not None and not (request.stopped or request.ended):
         scheduler = request.scheduler
         if scheduler.is_here() and type(scheduler.running) is not LoopState:
-            submission: Submission[Any]
             submission = Submission(scheduler, steps[request.host.cost_threshold], operands)
             submission.join(request)
             return submission

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import random
 from collections.abc import Callable
+from types import CoroutineType
 from typing import Any, Protocol
 
 from asyncrt.compiler.plan import Step
@@ -176,6 +177,32 @@ class Attempts(_Timed):
         if self.withdrawals == 1:
             self.end_soon()
         return False
+
+
+class TimedTask(Launch):
+    """An async kernel whose only option is `timeout`, which is common enough to save a launch."""
+
+    __slots__ = ("_expired", "_timeout")
+
+    def __init__(self, timeouts: Timeouts, owner: Owner, step: Step, operands: list[Any]) -> None:
+        Launch.__init__(self, owner, step, operands)
+        self._expired = False
+        self._timeout = timeouts.start(step.policy.timeout or 0.0, self)
+
+    def time_out(self) -> None:
+        self.request.scheduler.call_soon(self._expire)  # See `_Timed._soon`.
+
+    def _expire(self) -> None:
+        if self.owner is not None and not self.withdrawals:
+            self._expired = True
+            self.withdraw()
+
+    def end(self, box: list[Any]) -> None:
+        if type(box[0]) is not CoroutineType:
+            self._timeout.pop(self, None)
+        if self._expired and type(box[0]) is Failure and isinstance(box[0].error, Cancelled):
+            box[0] = self.request.blame(Failure(timed_out(self.step.policy)), self.step)
+        Launch.end(self, box)
 
 
 class Hedged(_Timed):

@@ -71,8 +71,8 @@ class Launch:
         if type(box[0]) is CoroutineType and self.step.user is not None:
             self.await_returned(box.pop())
             return
-        owner, self.owner, self._task = self.owner, None, None
-        assert owner is not None
+        owner: Any = self.owner
+        self.owner = self._task = None
         owner.launch_ended(self, box)
 
     def end_soon(self, failure: Failure | None = None) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from asyncrt.compiler.plan import Placement, Route, Step, interned_route
 from asyncrt.runtime.core.request import Owner
-from asyncrt.runtime.launch.attempts import Attempts, Hedged, Timeouts
+from asyncrt.runtime.launch.attempts import Attempts, Hedged, TimedTask, Timeouts
 from asyncrt.runtime.launch.base import InnerLauncher, Launch
 from asyncrt.runtime.launch.batching import Batched, Batchers
 from asyncrt.runtime.launch.limits import Limited, Slots
@@ -61,7 +61,7 @@ def launchers(
         places[Placement.ADAPTIVE] = places[Placement.THREAD] = partial(ThreadLaunch, pools.compute)
         places[Placement.BLOCKING] = partial(ThreadLaunch, pools.blocking)
     found: dict[Route, InnerLauncher] = {}
-    for placement, *options in itertools.product(places, *[(False, True)] * 4):
+    for placement, *options in itertools.product(places, *[(False, True)] * 5):
         route = interned_route(*options, placement)
         launcher = places[route.placement]
         if route.limited:
@@ -70,7 +70,9 @@ def launchers(
             launcher = partial(Batched, batchers, launcher)
         if route.hedged:
             launcher = partial(Hedged, timeouts, launcher)
-        if route.timed_or_retried:
+        if route.timed and not route.retried and launcher is Launch:
+            launcher = partial(TimedTask, timeouts)
+        elif route.timed or route.retried:
             launcher = partial(Attempts, timeouts, launcher)
         # A device keeps an order of its own, and may give a frame its results in advance.
         in_turn = pools is None and route.placement is not Placement.DEVICE
