@@ -54,6 +54,7 @@ _TUNING_FLAGS = (
 _FIXED_SWITCHES = ("enable_grpc_healthcheck_service", "use_alts_credentials")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _CLOSING_SECONDS = 3.0
+_SWITCH_SECONDS = 0.0005  # Python's default is 0.005.
 _COLLECTIONS_PER_FULL_ONE = 200  # Python's default is 10.
 
 
@@ -152,10 +153,7 @@ def main(args: argparse.Namespace) -> int:
     except ValueError as error:
         raise error if hasattr(error, "file") else UsageError(error) from None
 
-    # What is loaded by now lasts as long as the process. Collections need not go through it.
-    gc.freeze()
-    # A full collection stops every request, and each large load would otherwise set one off.
-    gc.set_threshold(*gc.get_threshold()[:2], _COLLECTIONS_PER_FULL_ONE)
+    _keep_pauses_short()
     work: Coroutine[Any, Any, None]
     with contextlib.nullcontext() if is_worker else reserved(listening):
         if is_worker:
@@ -195,6 +193,16 @@ def _worker_command(args: argparse.Namespace) -> list[str]:
     flags += [f"--kernels={module}" for module in args.kernels]
     path = [] if args.program is None else [os.path.abspath(args.program)]
     return [sys.executable, "-P", "-m", "asyncrt", "serve", *path, *flags, "--worker_channel"]
+
+
+def _keep_pauses_short() -> None:
+    """These settings cover the whole process, so `ModelServer` leaves them to its service."""
+    # What is loaded by now lasts as long as the process. Collections need not go through it.
+    gc.freeze()
+    # A full collection stops every request, and each large load would otherwise set one off.
+    gc.set_threshold(*gc.get_threshold()[:2], _COLLECTIONS_PER_FULL_ONE)
+    # A request gives up the GIL several times, and each time may wait this long to get it back.
+    sys.setswitchinterval(_SWITCH_SECONDS)
 
 
 def _allow_many_connections() -> None:

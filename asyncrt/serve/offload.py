@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 # Work is weighed in bytes of JSON. This many take the loop about 2 ms to turn into tensors.
 INLINE_WEIGHT = 256 << 10
-LIGHT_WEIGHT = 64 << 10  # Less than this need not wait for a turn.
+LIGHT_WEIGHT = 8 << 10  # Less than this need not wait for a turn.
 _MOST_PROCESSES = 4
 _MOST_WAITING = 512  # of one model
 _KEEP_BELOW = 32 << 20  # After heavier work a process ends, so that its memory is given back.

@@ -166,6 +166,22 @@ def test_a_request_past_a_limit_is_refused_before_it_ends(tight, sent, status, w
     assert tight.predict("half", inputs=2) == 3
 
 
+def test_connections_that_arrive_together_are_answered_even_if_a_drain_begins(serve, tmp_path):
+    server = serve(models.affine(tmp_path / "m", 1))
+    with contextlib.ExitStack() as stack:
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            clients = [stack.enter_context(connection(server)) for _ in range(40)]
+            for client, _ in clients:
+                client.sendall(post("/v1/models/m:predict", {"inputs": 1}))
+            server.process.terminate()
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        assert [read_reply(replies)[0] for _, replies in clients] == [200] * 40
+    assert server.process.wait(60) == 0
+    assert "Traceback" not in server.log()
+
+
 def test_a_client_that_never_ends_its_request_is_dropped(serve, tmp_path):
     server = serve(models.affine(tmp_path / "m", 1), env={"ASYNCRT_MAX_CLIENT_SECONDS": "0"})
     with connection(server) as (_, replies):
