@@ -17,6 +17,7 @@ from types import CoroutineType, FunctionType
 from typing import Any, NamedTuple
 
 from asyncrt import ir
+from asyncrt.compiler.codegen.bytecode import may_cancel, may_return_a_coroutine
 from asyncrt.compiler.codegen.listing import Listing, Point
 from asyncrt.compiler.codegen.probes import Probes
 from asyncrt.compiler.codegen.variant import Variant, specialises
@@ -274,8 +275,12 @@ class Writer:
         # A user's kernel may cancel its own request, or return a coroutine that must be awaited.
         outcome = targets if len(step.values) == 1 else "outcome"
         self.write(f"{outcome} = {call}", step)
-        unusual = f"turn.stopped or type({outcome}) is {self.bind('coroutine', CoroutineType)}"
-        self.write(f"if {unusual}: raise {self.bind('returned', Returned)}({outcome})")
+        checks = ["turn.stopped"] if step.effect or may_cancel(step.body) else []
+        if may_return_a_coroutine(step.body):
+            checks.append(f"type({outcome}) is {self.bind('coroutine', CoroutineType)}")
+        if checks:
+            returned = self.bind("returned", Returned)
+            self.write(f"if {' or '.join(checks)}: raise {returned}({outcome})")
         if outcome != targets:
             self.write(f"{targets} = outcome; del outcome" if targets else "del outcome")
 
