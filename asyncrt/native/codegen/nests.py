@@ -22,7 +22,7 @@ SHARED_NANOSECONDS = 20_000  # A kernel that takes less is not worth sharing amo
 
 _ENOUGH_TASKS = 64
 _INDEPENDENT_SUMS = 8  # keep two multiply-add units busy, if each takes four cycles
-_UNROLLED_INSTRUCTIONS = 200
+_UNROLLED_INSTRUCTIONS = 260
 _CACHE_LINE = 64
 _INDEX = Type("u", 64)
 

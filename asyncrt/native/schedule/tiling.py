@@ -25,6 +25,7 @@ _CYCLES_PER_NANOSECOND = 2.5
 _BYTES_PER_NANOSECOND = 30
 _ACROSS_LANES = 8  # the cycles that it takes to combine the lanes of a vector
 _SMALL_TILE = 8  # vectors: enough independent sums to keep the arithmetic units busy
+_MOST_ROWS = 16  # More would gain nothing, and leave no room to unroll a short sum.
 _CACHE_WAYS, _CACHE_WAY_BYTES = 8, 4096
 _WORTH_PREFETCHING = 1 << 16  # bytes of weights
 _SERIES = frozenset({"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "erfc"})
@@ -165,7 +166,9 @@ def _register_tiles(nest: Nest, axis: int, target: Target) -> Iterator[tuple[flo
         height = 1 if row_axis is None else nest.shape[row_axis]
         steps = [0 if row_axis is None else load.view.strides[row_axis] for load in loads]
         for vectors in range(1, min(_SMALL_TILE, -(-size // target.lanes)) + 1):
-            most = (target.registers - 1) // vectors - 1 if is_matrix else 0
+            most = min((target.registers - 1) // vectors - 1, _MOST_ROWS) if is_matrix else 0
+            if len(columns) == 2 and light:  # A depthwise convolution's rows share their loads.
+                most = (target.registers // 2 - 2) // vectors
             most = max(most, (_SMALL_TILE if light else 2) // vectors)
             width = _width(size, vectors, target)
             for rows in range(1, min(height, most) + 1):
