@@ -28,7 +28,7 @@ part of its source. So no text of a program is compiled, and like signatures are
 A function that is nothing but one tensor region first offers its arguments to that region's machine
 code, which checks them itself, and needs no context because it calls no Python:
 
-        if hook is get_asyncgen_hooks()[0] and state.may_call() and (outcome := region.entry(v0)):
+        if state is not None and state.may_call() and (outcome := region.entry(v0)):
 """
 
 from __future__ import annotations
@@ -67,8 +67,8 @@ async def entry(function, args, kwargs):
 
 
 _SHORT_CUT = """\
-hook, state = engine.recent
-if hook is get_asyncgen_hooks()[0] and state.may_call() and (outcome := region.entry({operands})):
+state = engine.recent[1]
+if state is not None and state.may_call() and (outcome := region.entry({operands})):
     state.tally.requests["completed"] += 1
 {give}"""
 

@@ -8,6 +8,7 @@ import math
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import Context, copy_context
+from threading import get_ident
 from typing import Any, cast
 
 from asyncrt.compiler.plan import Plan, Step
@@ -54,6 +55,7 @@ class LoopState:
         self._is_limited = self.room < math.inf
         self._admitted: dict[Request, float] = {}  # when, if admission is limited
         self._settings = settings
+        self._thread = get_ident()  # that the loop first ran on
         # For a caller's request, whether it takes up room. For one of the runtime's own, None.
         self._running: dict[Request, bool | None] = {}
         self._awaiting_request: list[Callable[[Request], None]] = []
@@ -78,10 +80,14 @@ class LoopState:
         return sum(takes_room is not None for takes_room in list(self._running.values()))
 
     def may_call(self) -> bool:
-        """Whether machine code may answer a call here and now, with no request."""
-        if self.room <= 0 or self.closed or self.observers or EVERYWHERE:
+        """Whether machine code may answer a call now, with no request, in a slice that is open.
+
+        This does not touch the loop, so the caller need not be sure that it is the running one.
+        """
+        scheduler = self.scheduler
+        if self.room <= 0 or self.closed or self.observers or EVERYWHERE or scheduler.queues:
             return False
-        return self.scheduler.may_run()
+        return scheduler.now() < scheduler.open_until and get_ident() == self._thread
 
     def call(self, context: Context, code: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """Run a flat function as one plain call, with no request, if nothing stands in its way.

@@ -196,3 +196,19 @@ async def test_the_code_can_be_dumped(monkeypatch, capsys):
     monkeypatch.setenv("ASYNCRT_DUMP_CODE", "1")
     await check(load(lookup())[0], ids(1))
     assert "define void @kernel0(" in capsys.readouterr().err
+
+
+async def test_the_short_cut_obeys_admission_and_lets_the_loop_turn():
+    runtime = asyncrt.Runtime(native="auto")
+    function, turned = runtime.load(lookup())["main"], asyncio.Event()
+    await function.warm_up(ids(1))
+    calls = runtime.stats()["requests"]["completed"]
+    asyncio.get_running_loop().call_later(0.01, turned.set)
+    while not turned.is_set():
+        await function(ids(1))
+        calls += 1
+    assert runtime.stats()["requests"]["completed"] == runtime.stats()["native"]["calls"] == calls
+    await check(function, [3])
+    await runtime.aclose()
+    with pytest.raises(RuntimeError, match="closed"):
+        await function(ids(1))

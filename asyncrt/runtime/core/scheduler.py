@@ -63,7 +63,7 @@ class Scheduler:
         self.lags: deque[float] = deque(maxlen=_LAG_SAMPLES)  # how long recent turns took
         self._turn_number = 0  # of the `_turn` that is wanted next; any other does nothing
         self._turn_queued: float | None = None  # when, if it is waiting to run
-        self._unwatched_until = -math.inf
+        self.open_until = -math.inf  # Until then, work may start with no turn to queue first.
         self._context = Context()  # so that no callback of ours keeps a request's context alive
         self._jobs: dict[Job, None] = {}
         self._resting = 0  # turns until the next piece may be compiled
@@ -84,10 +84,10 @@ class Scheduler:
         if self.running is not None or self.queues:
             return False
         now = self.now()
-        if now < self._unwatched_until:
+        if now < self.open_until:
             return True
         if self._turn_queued is None:
-            self.deadline = now + _SLICE - _UNWATCHED
+            self.deadline = self.open_until = now + _SLICE - _UNWATCHED
             self._queue_turn()
         return now < self.deadline
 
@@ -141,7 +141,7 @@ class Scheduler:
 
     def end_slice(self) -> None:
         """Run nothing more until the callbacks that are queued on the loop now have run."""
-        self.deadline = self._unwatched_until = -math.inf
+        self.deadline = self.open_until = -math.inf
         self._turn_number += 1
         self._queue_turn()
 
@@ -191,7 +191,7 @@ class Scheduler:
         self._turn_number += 1
         self._turn_queued = None
         self._resting = max(0, self._resting - 1)
-        self._unwatched_until = now + _UNWATCHED
+        self.open_until = now + _UNWATCHED
         self.deadline = now + _SLICE
         if not self.queues and not self._jobs:
             return
