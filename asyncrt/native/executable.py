@@ -18,7 +18,7 @@ from asyncrt.native.graph import Array, Graph
 from asyncrt.native.schedule import memory
 from asyncrt.native.schedule.bounds import check_bounds
 from asyncrt.native.schedule.nests import schedule
-from asyncrt.native.schedule.packing import pack
+from asyncrt.native.schedule.packing import is_packed, pack
 from asyncrt.native.schedule.prefetching import prefetch_panels
 from asyncrt.native.schedule.statements import Nest, While, buffers_of, walk
 from asyncrt.native.schedule.tiling import tile
@@ -99,10 +99,12 @@ class Executable:
             if isinstance(nest, Nest):
                 background.pause()
                 check_bounds(nest)
-                tile(nest, target)
+                tile(nest, target, is_packed)
                 pack(nest, target)
                 prefetch_panels(nest)
                 kept += [buffer.array for buffer in nest.buffers]
+        arrays = [each for each in kept if isinstance(each, np.ndarray)]
+        self.constant_bytes = {each.ctypes.data: each.nbytes for each in arrays}  # by address
         plan = memory.plan_memory(program)
         functions = driver.emit_schedule(program, plan, target)
         self.has_loops = any(isinstance(statement, While) for statement in statements)

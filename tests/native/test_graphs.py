@@ -8,7 +8,7 @@ import pytest
 
 from asyncrt.compiler.link import Linker
 from asyncrt.compiler.regions.tracing import trace
-from tests.native.support import F32, TRIALS, Compiled, Writer, program, targets
+from tests.native.support import F32, TRIALS, Compiled, Writer, numbers, program, targets
 
 SIZES = (1, 1, 2, 3, 4, 5, 8, 13, 16, 17, 24, 33, 70)
 
@@ -146,6 +146,17 @@ def test_a_large_layer_is_shared_among_threads(seed):
     compiled.check(x, weights, helpers=3)
     for _ in range(5):
         np.testing.assert_array_equal(compiled.native(x, weights, helpers=3), alone)
+
+
+@pytest.mark.parametrize("columns", [2, 4, 7, 8, 24, 40])
+@pytest.mark.parametrize("terms", [61, 64, 258])
+def test_a_narrow_product_keeps_an_infinity_to_its_own_row(columns, terms):
+    """Its vectors hold several terms for each column, and the last of them may be padding."""
+    x, writer = numbers(19, terms), Writer(1)
+    source = program(writer.function(writer.op("MatMul", 0, numbers(terms, columns))))
+    x[3, 0] = x[9, -1] = np.inf
+    for target in targets():
+        Compiled(source, [x], target).check(x)
 
 
 def every_kind_of_float():

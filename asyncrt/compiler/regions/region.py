@@ -182,6 +182,7 @@ class Region:
         try:
             self._maker.add(samples, may_pad)
             self._attempts.pop(key, None)
+            self._failures = 0
         except Unsupported as error:
             _log.debug("a tensor region stays on NumPy for %s: %s", key, error)
             self._failures += isinstance(error, tracing.SampleFailed)

@@ -20,7 +20,7 @@ from asyncrt.native.graph.rows import rows_are_independent
 from asyncrt.registry import threads
 
 MAX_VERSIONS = 128
-_MAX_CODE_BYTES = 16 << 20
+_SPARE_BYTES = 32 << 20  # for code and for constants, on top of twice those of the newest version
 _MAX_PADDED = 4096
 _EXACT_SIZES = 2  # batch sizes that get code of their own, before buckets are tried
 _WORTH_COMPARING = 0.001  # seconds; shorter code wins by its lack of overhead alone
@@ -111,14 +111,16 @@ class Versions:
         """Drop the code that has gone unused for longest. A call under way keeps its own."""
         version.used = time.monotonic()
         self._ready[key] = version
+        constants = version.executable.constant_bytes.copy()
+        room = _SPARE_BYTES + sum(constants.values())
         kept: set[Executable] = set()
-        size = 0
         by_use = sorted(self._ready.items(), key=lambda item: -item[1].used)
         for count, (key, version) in enumerate(by_use):
-            has_room = len(kept) < MAX_VERSIONS and size < _MAX_CODE_BYTES
-            if has_room and version.executable not in kept:
+            if len(kept) < MAX_VERSIONS and room > 0 and version.executable not in kept:
                 kept.add(version.executable)
-                size += version.executable.code_bytes
+                its = version.executable.constant_bytes
+                room -= version.executable.code_bytes + sum(its[a] for a in its.keys() - constants)
+                constants |= its
             if version.executable not in kept or count >= _MAX_PADDED:
                 del self._ready[key]
                 self._buckets.pop(key, None)

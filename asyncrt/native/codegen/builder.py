@@ -148,6 +148,18 @@ class Value:
         mask = self.builder.vector(I32, lanes)
         return self.builder.emit(type, f"shufflevector {self}, {other or self}, {mask}")
 
+    def joined(self, other: Value) -> Value:
+        """These lanes, and then as many of `other`."""
+        if self.type.lanes == 1:
+            pair = self.splat(2)
+            return self.builder.emit(pair.type, f"insertelement {pair}, {other}, i32 1")
+        return self.shuffle(range(2 * self.type.lanes), other)
+
+    def repeated(self, times: int) -> Value:
+        """All the lanes, again and again. A scalar stays one, since it stands for any number."""
+        lanes = self.type.lanes
+        return self if 1 in (times, lanes) else self.shuffle([*range(lanes)] * times)
+
     def resize(self, lanes: int, filler: float = 0) -> Value:
         """Drop the last lanes, or add some that hold `filler`."""
         old = self.type.lanes

@@ -13,7 +13,7 @@ from asyncrt.native.schedule.statements import Nest
 
 def prefetch_panels(nest: Nest) -> None:
     """Give a product whose weights are packed an access that runs one panel ahead of them."""
-    axis, width, row_axis, rows, order = nest.tiling
+    axis, width, row_axis, rows, order, _ = nest.tiling
     packed = [access for access in nest.accesses if access.panel_stride]
     if len(packed) != 1 or axis is None or order[0] != axis or width == nest.shape[axis]:
         return

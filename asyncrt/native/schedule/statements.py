@@ -75,6 +75,7 @@ class Tiling(NamedTuple):
     row_axis: int | None
     rows: int
     order: tuple[int, ...]  # of the loops over the result's axes, outermost first
+    group: int = 1  # how many terms of a product lie side by side in a vector, for each column
 
 
 @dataclass(eq=False)
@@ -98,6 +99,11 @@ class Nest:
     @property
     def buffers(self) -> list[Buffer]:
         return [access.buffer for access in self.accesses]
+
+    @property
+    def is_along_terms(self) -> bool:
+        """Whether its vectors lie along an axis that is reduced."""
+        return self.tiling.vector_axis is not None and self.tiling.vector_axis >= self.rank
 
     @property
     def depth(self) -> int:

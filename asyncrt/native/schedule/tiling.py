@@ -6,7 +6,7 @@ larger the tile, the fewer the loads for each product, until the sums no longer 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from asyncrt.native.graph.tensors import own_size
 from asyncrt.native.graph.views import View
@@ -25,9 +25,10 @@ _CYCLES_PER_NANOSECOND = 2.5
 _BYTES_PER_NANOSECOND = 30
 _ACROSS_LANES = 8  # the cycles that it takes to combine the lanes of a vector
 _SMALL_TILE = 8  # vectors: enough independent sums to keep the arithmetic units busy
-_MOST_ROWS = 16  # More would gain nothing, and leave no room to unroll a short sum.
+_SHORT_SUM, _MOST_ROWS = 32, 16  # More rows would leave no room to unroll so few terms.
 _CACHE_WAYS, _CACHE_WAY_BYTES = 8, 4096
 _WORTH_PREFETCHING = 1 << 16  # bytes of weights
+_CLOSE = 1.1  # A tile that is slower by less than this is better than another copy of the weights.
 _SERIES = frozenset({"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "erfc"})
 _LANE_BY_LANE = frozenset({"sin", "cos", "power", "remainder"})
 
@@ -39,8 +40,11 @@ def weight(formula: Formula) -> int:
     return len(formula) + 25 * series + 200 * calls
 
 
-def tile(nest: Nest, target: Target) -> None:
-    """Simplify the axes of `nest`, and set its tiling and its estimated time."""
+def tile(nest: Nest, target: Target, is_packed: Callable[[Nest, Tiling], bool]) -> None:
+    """Simplify the axes of `nest`, and set its tiling and its estimated time.
+
+    `is_packed` says whether the code for another shape has the weights laid out for a tiling.
+    """
     _merge_axes(nest)
     if not nest.shape:
         nest.nanoseconds = 2 + weight(nest.formula)
@@ -56,7 +60,11 @@ def tile(nest: Nest, target: Target) -> None:
     elif nest.reduction is None:
         nest.tiling = _elementwise(nest, axis, target)
     else:
-        nest.tiling = min(_register_tiles(nest, axis, target))[1]
+        groups = (1, 2, 4) if _can_group(nest, axis, target) else (1,)
+        tiles = (each for group in groups for each in _register_tiles(nest, axis, group, target))
+        ranked = sorted(tiles, key=lambda each: each[0])
+        close = [tiling for cycles, tiling in ranked if cycles <= _CLOSE * ranked[0][0]]
+        nest.tiling = next((tiling for tiling in close if is_packed(nest, tiling)), close[0])
 
 
 def _reorder(nest: Nest, axes: list[int]) -> None:
@@ -120,10 +128,6 @@ def _cycles(nest: Nest, axis: int, target: Target) -> float:
     return terms + points * (1 + per_vector(nest.formula, 0)) / lanes
 
 
-def _width(size: int, vectors: int, target: Target) -> int:
-    return min(size, vectors * target.lanes)
-
-
 def _vector_last(nest: Nest, axis: int) -> tuple[int, ...]:
     return (*(other for other in range(nest.rank) if other != axis), axis)
 
@@ -137,7 +141,7 @@ def _elementwise(nest: Nest, axis: int, target: Target) -> Tiling:
     vectors = min(range(1, 5 if weight(nest.formula) < 40 else 3), key=cost)
     is_last = nest.accesses[0].view.strides[axis] == 1
     order = _vector_last(nest, axis) if is_last else tuple(range(nest.rank))
-    return Tiling(axis, _width(size, vectors, target), None, 1, order)
+    return Tiling(axis, min(size, vectors * target.lanes), None, 1, order)
 
 
 def _along_terms(nest: Nest) -> Tiling:
@@ -148,11 +152,25 @@ def _along_terms(nest: Nest) -> Tiling:
         return Tiling(axis, 1, None, 1, order)
     size = nest.shape[nest.rank - 1]
     most = _SMALL_TILE if sum(map(weight, nest.reduction.factors)) < 8 else 2
-    rows = min(range(1, most + 1), key=lambda rows: -(-size // rows) * (rows + 1))
+    rows = min(range(1, min(most, size) + 1), key=lambda rows: -(-size // rows) * (rows + 1))
     return Tiling(axis, 1, nest.rank - 1, rows, order)
 
 
-def _register_tiles(nest: Nest, axis: int, target: Target) -> Iterator[tuple[float, Tiling]]:
+def _can_group(nest: Nest, axis: int, target: Target) -> bool:
+    """Whether one load can fetch several terms of a row, and the weights be packed to match."""
+    assert nest.reduction is not None
+    loads = [place for factor in nest.reduction.factors for place in loads_of(factor)]
+    weights = [place for place in packable(nest) if nest.accesses[place].view.strides[axis]]
+    if len(loads) != 2 or len(weights) != 1 or not nest.shape[axis] % target.lanes:
+        return False
+    (rows,) = (nest.accesses[place].view for place in loads if place not in weights)
+    columns = nest.accesses[weights[0]].view
+    return rows.strides[-1] == 1 and not rows.strides[axis] and columns.strides[-1] != 0
+
+
+def _register_tiles(
+    nest: Nest, axis: int, group: int, target: Target
+) -> Iterator[tuple[float, Tiling]]:
     """Yield each tile that fits in the registers, after the cycles that the nest takes with it."""
     assert nest.reduction is not None
     size, points = nest.shape[axis], math.prod(nest.shape[: nest.rank])
@@ -162,15 +180,18 @@ def _register_tiles(nest: Nest, axis: int, target: Target) -> Iterator[tuple[flo
     light = sum(map(weight, nest.reduction.factors)) < 8
     order = _order(nest, axis, columns[0], target) if is_matrix else _vector_last(nest, axis)
     row_axes: list[int | None] = [other for other in range(nest.rank) if other != axis]
+    lanes = target.lanes // group
+    depth = nest.depth // nest.shape[-1] * -(-nest.shape[-1] // group)
     for row_axis in row_axes or [None]:
         height = 1 if row_axis is None else nest.shape[row_axis]
         steps = [0 if row_axis is None else load.view.strides[row_axis] for load in loads]
-        for vectors in range(1, min(_SMALL_TILE, -(-size // target.lanes)) + 1):
-            most = min((target.registers - 1) // vectors - 1, _MOST_ROWS) if is_matrix else 0
+        for vectors in range(1, min(_SMALL_TILE, -(-size // lanes)) + 1):
+            most = (target.registers - 1) // vectors - 1 if is_matrix else 0
+            most = min(most, _MOST_ROWS) if nest.shape[-1] < _SHORT_SUM else most
             if len(columns) == 2 and light:  # A depthwise convolution's rows share their loads.
                 most = (target.registers // 2 - 2) // vectors
             most = max(most, (_SMALL_TILE if light else 2) // vectors)
-            width = _width(size, vectors, target)
+            width = min(size, vectors * lanes)
             for rows in range(1, min(height, most) + 1):
                 step = max(vectors * rows / 2, 3)
                 for load, stride in zip(loads, steps, strict=True):
@@ -181,9 +202,11 @@ def _register_tiles(nest: Nest, axis: int, target: Target) -> Iterator[tuple[flo
                 if is_matrix and 4 * width * nest.depth > target.cache_bytes and rows < height:
                     step *= 1.2  # The panel leaves the cache before the next rows use it.
                 tiles = -(-size // width) * -(-height // rows) * points / (size * height)
-                # Of equal tiles the first is best, since its rows are nearest to each other.
-                cycles = tiles * (step * nest.depth + 10) * (1 - (row_axis or 0) / 1000)
-                yield cycles, Tiling(axis, width, row_axis, rows, order)
+                ending = 10 + vectors * rows * (weight(nest.formula) / 2 + 3 * (group - 1))
+                if row_axis is not None and row_axis != row_axes[-1]:
+                    ending += 2 * rows  # Each of these rows is a stream of its own to the cache.
+                cycles = tiles * (step * depth + ending)
+                yield cycles, Tiling(axis, width, row_axis, rows, order, group)
 
 
 def _order(nest: Nest, axis: int, columns: Access, target: Target) -> tuple[int, ...]:

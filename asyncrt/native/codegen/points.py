@@ -1,0 +1,114 @@
+"""Addresses, loads and formulas at the points of one nest.
+
+Code moves through a nest with one pointer for each access. Within a tile, every element is at a
+constant distance from those pointers.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from asyncrt.native.codegen import elementwise, vectors
+from asyncrt.native.codegen.builder import I64, Builder, Type, Value
+from asyncrt.native.schedule import statements as s
+from asyncrt.native.target import Target
+
+INDEX = Type("u", 64)
+
+Pointers: TypeAlias = Sequence[Value]
+
+
+class Point(NamedTuple):
+    """Some elements of a tile, by their distance along each axis from the tile's corner."""
+
+    distances: dict[int, int]
+    lanes: int = 1
+    axis: int | None = None  # along which the lanes lie
+
+    def moved(self, distances: dict[int, int]) -> "Point":
+        return Point(self.distances | distances, self.lanes, self.axis)
+
+
+def clamped(index: Value, limit: int) -> Value:
+    """Even a checked index is clamped, since another thread may change an input meanwhile."""
+    return index.convert(I64).convert(INDEX).intrinsic("umin", limit - 1).convert(I64)
+
+
+class Elements:
+    """Reads, computes and writes the elements of a nest."""
+
+    def __init__(self, builder: Builder, nest: s.Nest, target: Target) -> None:
+        self.builder = builder
+        self.nest = nest
+        self.target = target
+        self._loaded: dict[tuple[Value, int, int], Value] = {}
+
+    def begin_block(self) -> None:
+        """Load everything afresh, since an earlier load may not have run on the way here."""
+        self._loaded = {}
+
+    def offset(self, pointer: Value, place: int, count: Value | int) -> Value:
+        return pointer.offset(count, vectors.stored_type(self.nest.accesses[place].buffer.dtype))
+
+    def moved(self, pointers: Pointers, axis: int, distance: Value) -> list[Value]:
+        strides = [access.view.strides[axis] for access in self.nest.accesses]
+        return [
+            self.offset(pointer, place, distance * stride) if stride else pointer
+            for place, (pointer, stride) in enumerate(zip(pointers, strides, strict=True))
+        ]
+
+    def address(self, pointers: Pointers, place: int, point: Point) -> Value:
+        return self.offset(pointers[place], place, self._distance(place, point))
+
+    def _distance(self, place: int, point: Point) -> int:
+        strides = self.nest.accesses[place].view.strides
+        return sum([strides[axis] * distance for axis, distance in point.distances.items()])
+
+    def _stride(self, place: int, point: Point) -> int:
+        return 0 if point.axis is None else self.nest.accesses[place].view.strides[point.axis]
+
+    def store(self, pointers: Pointers, point: Point, value: Value) -> None:
+        address, stride = self.address(pointers, 0, point), self._stride(0, point)
+        vectors.store(address, value.splat(point.lanes), stride, self.target)
+
+    def load(self, pointers: Pointers, place: int, point: Point) -> Value:
+        """Of packed weights, this gives the point's elements for a whole group of terms."""
+        access, stride = self.nest.accesses[place], self._stride(place, point)
+        lanes = read = point.lanes if stride else 1
+        if access.panel_stride:
+            lanes, read, stride = lanes * stride, vectors.power_of_two(lanes) * stride, 1
+        key = (pointers[place], self._distance(place, point), lanes)
+        if key not in self._loaded:
+            address = self.address(pointers, place, point)
+            value = vectors.load(address, access.buffer.dtype, read, stride, self.target)
+            self._loaded[key] = value.resize(lanes)
+        return self._loaded[key]
+
+    def evaluate(
+        self, formula: s.Formula, pointers: Pointers, point: Point, total: Value | None = None
+    ) -> Value:
+        values: list[Value] = []
+        for instruction in formula:
+            match instruction:
+                case s.Load(place):
+                    values.append(self.load(pointers, place, point))
+                case s.Lookup():
+                    index = values[instruction.position]
+                    values.append(self._look_up(pointers, instruction, index, point))
+                case s.Literal(number, dtype):
+                    values.append(self.builder.constant(Type.of(dtype), number))
+                case s.Apply(function, dtype, operands):
+                    values.append(elementwise.apply(function, dtype, [values[i] for i in operands]))
+                case s.Total():
+                    assert total is not None
+                    values.append(total)
+        return values[-1]
+
+    def _look_up(self, pointers: Pointers, lookup: s.Lookup, index: Value, point: Point) -> Value:
+        place = lookup.access
+        dtype, stride = self.nest.accesses[place].buffer.dtype, self._stride(place, point)
+        distance = clamped(index, lookup.limit) * lookup.stride + self._distance(place, point)
+        if distance.type.lanes == 1:
+            address = self.offset(pointers[place], place, distance)
+            return vectors.load(address, dtype, point.lanes, stride, self.target)
+        distance += vectors.steps(index, point.lanes, stride).convert(I64)
+        return vectors.gather(self.offset(pointers[place], place, distance), dtype)
