@@ -114,7 +114,7 @@ class Scheduler:
         arguments: Sequence[Any],
     ) -> Any:
         """As `run`, for one `invoke` of compiled code. Return None unless it may run now."""
-        is_free = self.running is None and not self.queues and self.now() < self._unwatched_until
+        is_free = self.running is None and not self.queues and self.now() < self.open_until
         if not is_free and not self.may_run():
             return None
         self.running = caller
