@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, replace
 from types import CodeType, CoroutineType, MethodType
 from typing import Any
@@ -74,8 +74,8 @@ class Declaration:
 
     def faked_by(self, fake: Callable[..., Any]) -> Declaration:
         """Return the same kernel with another body, which shares this one's limit."""
-        if self.is_stream and inspect.iscoroutinefunction(fake):
-            raise TypeError(f"{self.label} is a stream, so its fake must be an async generator")
+        if self.is_stream and not is_stream(fake):
+            fake = functools.partial(_items_of, fake)
         faked = self._sibling(self.function, self.options)
         faked.function = MethodType(fake, self.function.__self__) if self.unbound else fake  # type: ignore[attr-defined]
         faked._variant = faked
@@ -262,6 +262,18 @@ class _Adapter:
         return [
             v if accept is None else accept(v) for accept, v in zip(accepters, outcome, strict=True)
         ]
+
+
+async def _items_of(fake: Callable[..., Any], /, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+    """A mock in place of a stream may give any kind of iterable."""
+    items = fake(*args, **kwargs)
+    items = await items if inspect.isawaitable(items) else items
+    if isinstance(items, AsyncIterable):
+        async for item in items:
+            yield item
+    else:
+        for item in items:
+            yield item
 
 
 async def _await(body: Callable[..., Any], *operands: Any) -> Any:

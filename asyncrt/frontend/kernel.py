@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
 from types import FunctionType
-from typing import Any, cast, overload
+from typing import Any, NoReturn, cast, overload
 
 from asyncrt import ir
 from asyncrt.frontend.declaration import Declaration, Options
@@ -180,7 +180,8 @@ def _declare(options: Options, function: Callable[..., Any]) -> Callable[..., An
         refuse_leaks(*args, *kwargs.values())
         return function(*args, **kwargs)
 
-    vars(call).update(
+    call.__dict__ = _Attributes(
+        vars(call),
         submit=functools.partial(_submit, declaration),
         _declaration=declaration,
         _records_in_a_trace=True,
@@ -189,6 +190,27 @@ def _declare(options: Options, function: Callable[..., Any]) -> Callable[..., An
     if is_async(function):
         mark_as_async(call)
     return KernelMethod(call) if is_defined_in_a_class(function) else call
+
+
+class _Attributes(dict[str, Any]):
+    """A kernel's `__dict__`, of which a decorator above `@kernel` does not get the real `submit`.
+
+    `functools.wraps` would copy it, and submitting the result would then skip that decorator
+    without a word. Python copies a dict through `__getitem__` if it has an `__iter__` of its own.
+    """
+
+    def __iter__(self) -> Iterator[str]:
+        return super().__iter__()
+
+    def __getitem__(self, name: str) -> Any:
+        return _refuse_wrapped if name == "submit" else super().__getitem__(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (), None, None, iter(self.items())
+
+
+def _refuse_wrapped(*args: Any, **kwargs: Any) -> NoReturn:
+    raise TypeError("submit would skip the decorator that is above @kernel; put @kernel on top")
 
 
 def _check_stream(declaration: Declaration) -> None:

@@ -33,8 +33,9 @@ def per_instance(member: object, instance: object, make: Callable[[], _T]) -> _T
     return made
 
 
-def is_defined_in_a_class(function: object) -> bool:
-    names = function.__qualname__.split(".") if inspect.isfunction(function) else []
+def is_defined_in_a_class(function: Callable[..., Any]) -> bool:
+    plain = None if inspect.ismethod(function) else inspect.unwrap(function)
+    names = plain.__qualname__.split(".") if inspect.isfunction(plain) else []
     return len(names) > 1 and names[-2] != "<locals>"
 
 
@@ -50,6 +51,7 @@ class KernelMethod:
 
     def __init__(self, call: Callable[..., Any]) -> None:
         functools.update_wrapper(self, call)
+        self.submit = call.submit  # type: ignore[attr-defined]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__wrapped__(*args, **kwargs)

@@ -86,6 +86,9 @@ async def test_methods_and_streams_can_be_faked():
     with override({Store.get: lambda self, keys: [self.name] * len(keys), Store.scan: scan}):
         assert [await call(1) for call in both_modes(store.get)] == ["store", "store"]
         assert [row async for row in store.scan.submit()] == ["store"]
+    for mock in (Mock(return_value=["row"]), AsyncMock(return_value=["row"])):
+        with override({Store.scan: mock}):
+            assert [row async for row in store.scan.submit()] == ["row"]
     for fakes, message in [
         ({store.get: Mock()}, "on its class"),
         ({print: Mock()}, "@kernel or @batched"),

@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from asyncrt import Overloaded
 from tests.conftest import LOOPS
 from tests.frontend.support import leaves_results_unused
 from tests.runtime.stress import Service, Traffic
@@ -49,7 +48,7 @@ def nothing_is_left_behind(caplog):
 
 def is_unexpected(record):
     unreceived = record.getMessage().startswith("nobody received")
-    return not (unreceived and isinstance(record.exc_info[1], Boom | TimeoutError | Overloaded))
+    return not (unreceived and isinstance(record.exc_info[1], Boom | TimeoutError))
 
 
 def run_on_a_new_loop(coroutine, number):

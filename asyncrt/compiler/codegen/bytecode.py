@@ -1,8 +1,8 @@
 """What a user's kernel cannot do, as far as its bytecode shows.
 
 After a user's kernel, compiled code checks that the request has not been cancelled and that the
-result is not a coroutine. That takes a quarter as long as the smallest kernels do, and most of those
-plainly need one check or neither. Operators are trusted to do no such thing. Any callable or
+result is not a coroutine. That takes a quarter as long as the smallest kernels do, and most of
+those plainly need one check or neither. Operators are trusted to do no such thing. Any callable or
 instruction that is not known here keeps its check.
 """
 

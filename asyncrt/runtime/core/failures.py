@@ -9,7 +9,7 @@ from typing import Any
 
 from asyncrt.compiler.interface import Deoptimisation
 from asyncrt.compiler.plan import Step
-from asyncrt.values.errors import Cancelled, KernelError
+from asyncrt.values.errors import Cancelled, KernelError, Overloaded
 
 _log = logging.getLogger("asyncrt")
 
@@ -99,7 +99,7 @@ class Failure:
         return True
 
     def __del__(self) -> None:
-        if not self.received and not isinstance(self.error, Cancelled):
+        if not self.received and not isinstance(self.error, Cancelled | Overloaded):
             error, where = self.noted(self.error), self.origin or "in a kernel"
             details = type(error), error, error.__traceback__
             _log.error("nobody received an error %s", where, exc_info=details)

@@ -16,6 +16,8 @@ from asyncrt.runtime.eager.interrupts import Interrupt, Interrupter
 from asyncrt.runtime.loop_state import LoopState
 from asyncrt.values.async_value import wake
 
+_NONE: frozenset[object] = frozenset()
+
 
 class Body(Request):
     """A request around a block of plain code. The block counts as one of its activities.
@@ -25,13 +27,14 @@ class Body(Request):
     never counts as `stopped`.
     """
 
-    __slots__ = ("_ambient", "_failure", "_interrupt", "_terms", "_tokens", "_waiter")
+    __slots__ = ("_ambient", "_clean_up", "_failure", "_interrupt", "_terms", "_tokens", "_waiter")
     host: LoopState
 
     def __init__(self, host: LoopState, name: str, interrupt: Interrupt) -> None:
         Request.__init__(self, host, name, copy_context())
         self._interrupt: Interrupt | None = interrupt  # None once the block has ended
         self._ambient = sys.exception()  # the caller's own, if it is handling one
+        self._clean_up = _NONE
         self._failure: Failure | None = None
         self._waiter: Future[None] | None = None
         self._tokens: list[Token[Any]] = []
@@ -72,13 +75,14 @@ class Body(Request):
             self._end_with(error)
         self.settle(self)
         cancellation = None
-        while not self.ended:
+        # A caller that is cancelled here does not wait for clean-up, which goes on without it.
+        while not self.ended and (cancellation is None or self._pending.keys() - self._clean_up):
             self._waiter = Future(loop=self.scheduler.loop)
             try:
                 await self._waiter
             except CancelledError as caught:
                 cancellation = caught
-                self.cancel()
+                self._end_with(caught)
         failure, self._failure, self._tokens = self._failure, None, []
         try:
             if cancellation is not None:
@@ -108,7 +112,8 @@ class Body(Request):
         is_cancel = isinstance(error, CancelledError)
         if self.error is None:
             self.error = error if isinstance(error, Exception) else self._why_cancelled()
-        others = [a for a in self._pending if id(getattr(a, "handling", None)) not in on_its_way]
+        self._clean_up |= {a for a in self._pending if id(getattr(a, "handling", 0)) in on_its_way}
+        others = [activity for activity in self._pending if activity not in self._clean_up]
         self._abandon_latest_first(others, spare_effects=not is_cancel)
 
     def stop(self, failure: Failure, *, spare_effects: bool = False) -> None:
@@ -122,18 +127,18 @@ class Body(Request):
 
     def _withdraw_all(self) -> None:
         self._abandon_latest_first(list(self._pending), spare_effects=False)
-        self._end_if_idle()
 
     def _abandon_latest_first(self, activities: list[Any], *, spare_effects: bool) -> None:
         """The other way round, withdrawing one effect would let the next one start."""
         self._abandon(activities[::-1], spare_effects)
+        self._end_if_idle()
 
     def abandon(self, spare_effects: bool) -> bool:
         return True
 
     def _let_go(self) -> None:
         self._pending.clear()
-        self._ambient = None
+        self._ambient, self._clean_up = None, _NONE
         if self._terms is not None:
             self._terms.on_expiry.pop(self, None)
 

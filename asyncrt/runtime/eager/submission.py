@@ -221,7 +221,11 @@ class Submission(AsyncValue[T]):
                 yield from future
             except CancelledError:
                 self._futures.remove(future)
-                if not (self._futures or self._waiters):
+                # anyio cancels a task again at every `await`, and clean-up must survive that.
+                is_clean_up = isinstance(self.handling, CancelledError | GeneratorExit)
+                if self._cell:
+                    self._read()  # Its error had a waiter, so it is not one that nobody awaited.
+                elif not (self._futures or self._waiters or is_clean_up):
                     self.cancel()
                 raise
         value: T

@@ -1,6 +1,7 @@
 """`@function` on an `async def`, as docs/plain-async.md describes it."""
 
 import asyncio
+import gc
 
 import pytest
 
@@ -282,3 +283,41 @@ async def test_a_coroutine_that_is_closed_leaves_nothing_in_flight(stage):
     call.close()
     await runtime.quiesce()
     assert stage.cancelled == ["a"] and await later.submit() == 1
+
+
+@pytest.mark.parametrize("awaits", [True, False])
+async def test_clean_up_survives_a_caller_that_is_cancelled_at_every_turn(stage, awaits):
+    """That is how anyio cancels, and so Starlette when a client leaves."""
+
+    async def body():
+        try:
+            await wait.submit(tag="slow")
+        finally:
+            cleaning = write.submit(tag="clean-up")
+            if awaits:
+                await cleaning
+
+    runtime = asyncrt.Runtime()
+    task = asyncio.create_task(runtime.load(function(body))())
+    await stage.started("slow")
+    while task.cancel():
+        await turns(1)
+    stage.release("clean-up")
+    await runtime.quiesce()
+    assert (stage.ran, stage.cancelled) == (["slow", "clean-up"], ["slow"])
+
+
+@pytest.mark.parametrize("delay", range(4))
+async def test_an_error_whose_waiter_is_cancelled_is_not_logged(stage, delay):
+    async def body():
+        await wait.submit(tag="bad")
+
+    task = asyncio.create_task(loaded(body)())
+    await stage.started("bad")
+    stage.release("bad")
+    await turns(delay + 1)
+    task.cancel()
+    (error,) = await asyncio.gather(task, return_exceptions=True)
+    assert isinstance(error, Boom | asyncio.CancelledError)
+    del task, error
+    gc.collect()

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import copy
+import functools
 import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -271,3 +272,23 @@ async def test_calls_leave_no_cyclic_garbage():
         await body.options(timeout=60)()
         await later.submit()
         await turns()
+
+
+async def test_a_decorator_runs_under_a_kernel_and_is_never_skipped_above_one():
+    class Cached:
+        def __init__(self, function):
+            functools.update_wrapper(self, function)
+
+        def __call__(self, *args):
+            return "cached", self.__wrapped__(*args)
+
+    class Store:
+        @kernel
+        @Cached
+        def get(self, key):
+            return key
+
+    assert await Store().get.submit(1) == ("cached", 1)
+    with pytest.raises(TypeError, match="put @kernel on top"):
+        Cached(inline).submit()
+    assert await kernel(Cached(inline)).submit() == ("cached", 1)
