@@ -51,8 +51,13 @@ async def predict(call: Call, data: bytes) -> bytes:
     request = templates.match(data) or await _decode_predict(call, data)
     spec = request.spec
     servable = call.use(spec.name, spec.version, spec.label)
-    outputs = await call.timed(methods.predict(servable, request))
+    signature = methods.predict_signature(servable, spec.signature)
+    inputs = signature.accept(request.inputs)
+    arrays = await call.timed(signature.run(inputs, request.output_filter))
     typed = not call.manager.settings.enable_serialization_as_tensor_content
+    if typed and (reply := tf_replies.encode_few_floats(servable.labels, spec.signature, arrays)):
+        return reply
+    outputs = signature.typed(arrays)
     weight = tf_replies.predict_weight(outputs, typed)
     return await call.offload(
         weight, tf_replies.encode_predict, _used(servable, spec), outputs, typed

@@ -13,9 +13,9 @@ from asyncrt.serve.apis import json_text
 from asyncrt.serve.messages import API_SCHEMA
 from asyncrt.serve.models.methods import Classification
 from asyncrt.serve.models.requests import ModelSpec
-from asyncrt.serve.models.signature import Typed
+from asyncrt.serve.models.signature import DEFAULT_SIGNATURE, Tensors, Typed
 from asyncrt.serve.status import invalid
-from asyncrt.values.dtypes import DType
+from asyncrt.values.dtypes import BY_NAME, DType
 from asyncrt.values.tensor_proto import TENSOR_SCHEMA, write_tensor
 
 Result = Classification | Tensor
@@ -23,6 +23,8 @@ Result = Classification | Tensor
 # The numbers of the fields of a TensorProto that hold values of a fixed width.
 _CONTENT = 4
 _FIXED_WIDTH = {"float32": 5, "float64": 6, "complex64": 9, "complex128": 12}
+_FLOAT32, _FLOAT_VAL = BY_NAME["float32"], _FIXED_WIDTH["float32"]
+_FEW = 1 << 16
 _COPIED_BYTES_PER_WEIGHT = 64
 _MESSAGE_WEIGHT = 128  # for each class or value, which Python adds as a message
 
@@ -51,6 +53,25 @@ def encode_predict(spec: ModelSpec, outputs: dict[str, Typed], typed: bool) -> b
             write_tensor(reply.outputs[name], array, dtype, typed=typed)
             parts.append(reply.SerializeToString())
     return b"".join(parts)
+
+
+def encode_few_floats(version: tuple[str, str], signature: str, outputs: Tensors) -> bytes | None:
+    """A quicker typed `encode_predict`. It gives None unless each output is a few float32s.
+
+    Most replies are of that kind. `version` is the model's name and its number.
+    """
+    parts = [_spec_part_of(version, signature)]
+    for name, array in outputs.items():
+        if array.dtype != _FLOAT32.numpy or array.size > _FEW:
+            return None
+        values = array.tobytes()
+        parts += _before_values(name, _FLOAT32.number, array.shape, _FLOAT_VAL, len(values)), values
+    return b"".join(parts)
+
+
+@functools.lru_cache(maxsize=1024)
+def _spec_part_of(version: tuple[str, str], signature: str) -> bytes:
+    return _spec_part(ModelSpec(version[0], int(version[1]), None, signature or DEFAULT_SIGNATURE))
 
 
 def _raw_field(dtype: DType, typed: bool) -> int | None:
