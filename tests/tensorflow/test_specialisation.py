@@ -98,7 +98,8 @@ async def test_a_shared_model_gives_the_same_bits(file, variants):
     for _ in range(ROUNDS):
         for call in range(case["calls"]):
             await pair.call(case["signature"] or "main", **arrays(folder / f"call{call}.in.npz"))
-    assert variants or folder.name == "counter_v1"  # It only adds to a variable.
+    # These have no pure op to specialise.
+    assert variants or folder.name in ("counter_v1", "sample_policy", "table_initializer")
 
 
 @pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
