@@ -12,6 +12,7 @@ from asyncrt_kernels.tf.support import (
     INDICES,
     NUMBERS,
     Tensor,
+    check_axis,
     check_indices,
     element_count,
     filled,
@@ -55,7 +56,7 @@ def sparse_to_dense(site: Site, *, validate_indices: bool = True) -> Body:
         flat = _flat_indices(indices.reshape(-1, 1) if indices.ndim < 2 else indices, shape)
         if values.ndim and values.shape != flat.shape:
             raise ValueError(f"sparse_values must be a scalar or have shape [{len(flat)}]")
-        if validate_indices and (disordered := flat[1:] <= flat[:-1]).any():
+        if validate_indices and np.count_nonzero(disordered := flat[1:] <= flat[:-1]):
             raise ValueError(f"indices[{disordered.argmax() + 1}] is repeated or out of order")
         dense = filled(shape, default)
         dense.reshape(-1)[flat] = values
@@ -127,12 +128,80 @@ def fill_empty_rows(indices: Tensor, values: Tensor, row_count: int, default: Te
 )
 def sparse_fill_empty_rows(site: Site) -> Body:
     def fill(indices: Tensor, values: Tensor, dense_shape: Tensor, default: Tensor) -> Tensor:
-        shape = vector(dense_shape, "dense_shape")
-        if not shape or values.ndim != 1 or indices.shape != (len(values), len(shape)):
-            raise ValueError("there must be an index into dense_shape for each of the values")
-        return fill_empty_rows(indices, values, shape[0], default)
+        return fill_empty_rows(indices, values, _shape_of(indices, values, dense_shape)[0], default)
 
     return fill
+
+
+def _shape_of(indices: Tensor, values: Tensor, dense_shape: Tensor) -> list[int]:
+    shape = vector(dense_shape, "the dense shape")
+    if not shape or values.ndim != 1 or indices.shape != (len(values), len(shape)):
+        raise ValueError("there must be an index into the dense shape for each of the values")
+    return shape
+
+
+def _in_order(indices: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    order = np.lexsort(indices.T[::-1])
+    return indices.take(order, 0), values.take(order)
+
+
+_SPARSE_RESULT = "output_indices: int64, output_values: T"
+
+
+@tf_op(
+    "SparseReorder",
+    f"input_indices: int64, input_values: T, input_shape: int64 -> {_SPARSE_RESULT}",
+    fresh=True,
+    work=sparse_work,
+)
+def sparse_reorder(site: Site) -> Body:
+    def reorder(indices: Tensor, values: Tensor, dense_shape: Tensor) -> Tensor:
+        _shape_of(indices, values, dense_shape)
+        return _in_order(indices, values)
+
+    return reorder
+
+
+@tf_op(
+    "SparseSlice",
+    "indices: int64, values: T, shape: int64, start: int64, size: int64"
+    f" -> {_SPARSE_RESULT}, output_shape: int64",
+    fresh=True,
+    work=sparse_work,
+    shaped_by=None,
+)
+def sparse_slice(site: Site) -> Body:
+    def cut(indices: Tensor, values: Tensor, shape: Tensor, start: Tensor, size: Tensor) -> Tensor:
+        rank = len(_shape_of(indices, values, shape))
+        if not start.shape == size.shape == (rank,) or min(start.min(), size.min()) < 0:
+            raise ValueError(f"start and size must each be {rank} numbers that are not negative")
+        moved = indices - start
+        kept = ((moved >= 0) & (moved < size)).all(1)
+        return moved[kept], values[kept], (shape - start).clip(0, size)
+
+    return cut
+
+
+@tf_op(
+    "SparseConcat",
+    f"indices: N*int64, values: N*T, shapes: N*int64 -> {_SPARSE_RESULT}, output_shape: int64",
+    fresh=True,
+    work=sparse_work,
+)
+def sparse_concat(site: Site, *, N: int, concat_dim: int) -> Body:
+    def concatenate(*operands: Tensor) -> Tensor:
+        indices, values = operands[:N], operands[N : 2 * N]
+        shapes = list(map(_shape_of, indices, values, operands[2 * N :]))
+        axis = check_axis(concat_dim, len(shapes[0]))
+        if len({(len(each), *each[:axis], *each[axis + 1 :]) for each in shapes}) > 1:
+            raise ValueError(f"the shapes {shapes} must agree on all axes but {axis}")
+        starts = np.cumsum([0, *(shape[axis] for shape in shapes)])
+        joined, shape = np.concatenate(indices), np.array(shapes[0], np.int64)
+        joined[:, axis] += starts[:-1].repeat(list(map(len, values)))
+        shape[axis] = starts[-1]
+        return *_in_order(joined, np.concatenate(values)), shape
+
+    return concatenate
 
 
 @tf_op(

@@ -102,3 +102,33 @@ def bincount(t):
         weights=t.tensor(t.dtype(), t.choice([0], values.shape)),
         binary_output=t.chance(),
     )
+
+
+def ordered_parts(t, dtype, shape):
+    indices = np.argwhere(t.rng.random(shape) < 0.5)
+    return indices, t.tensor(dtype, [len(indices)]), np.array(shape, np.int64)
+
+
+@case("SparseReorder")
+def reorder(t):
+    indices, values, shape = ordered_parts(t, t.dtype(), t.shape(1, 3))
+    values = values[: len(values) - t.chance(0.1)]
+    t.check(input_indices=t.rng.permutation(indices), input_values=values, input_shape=shape)
+
+
+@case("SparseSlice")
+def slice_(t):
+    indices, values, shape = ordered_parts(t, t.dtype(), t.shape(1, 3))
+    start, size = t.rng.integers(0, 3, len(shape)), t.rng.integers(0, 6, len(shape) + t.chance(0.1))
+    t.check(indices=indices, values=values, shape=shape, start=start, size=size)
+
+
+@case("SparseConcat")
+def concat(t):
+    dtype, shape = t.dtype(), list(t.shape(1, 3))
+    axis, parts = t.integer(-len(shape), len(shape) - 1), []
+    for _ in range(t.integer(2, 3)):
+        shape[0 if t.chance(0.05) else axis] = t.integer(0, 3)
+        parts.append(ordered_parts(t, dtype, shape))
+    indices, values, shapes = map(list, zip(*parts, strict=True))
+    t.check(indices=indices, values=values, shapes=shapes, concat_dim=axis)
