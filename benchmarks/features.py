@@ -7,17 +7,18 @@ sides give the same answers, and times their signature calls in turns, from NumP
 
 import argparse
 import asyncio
+import math
 import os
 import random
 import statistics
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any, NamedTuple
 
 import numpy as np
-from measuring import Job, row, run, side_by_side
+from measuring import Job, row, run
 
 import asyncrt
 
@@ -25,6 +26,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import tensorflow as tf
 
 ROWS, TEXTS, TEXT_SIZE, IDS = 512, 8, 20_000, 10_000
+ROUNDS = 40
 LONGEST_HOLD = 0.005  # seconds
 WORDS = [f"word{number}" for number in range(2000)]
 
@@ -131,15 +133,30 @@ def published(shared: Path) -> Iterator[Work]:
     yield Work("guesslang", shared / "guesslang" / "saved_model", {"content": texts()}, "predict")
 
 
-async def longest_hold(call: Job, calls: int = 31) -> float:
-    """The longest that another task waits for the loop during a call: the median over calls."""
+async def fastest(jobs: Sequence[Job]) -> list[float]:
+    """The seconds of each job's fastest call. The jobs take turns at making a few calls."""
+    best = [math.inf] * len(jobs)
+    for _ in range(ROUNDS):
+        for index, job in enumerate(jobs):
+            for _ in range(3):
+                started = perf_counter()
+                await job()
+                best[index] = min(best[index], perf_counter() - started)
+    return best
+
+
+async def longest_hold(call: Job) -> float:
+    """The longest that another task waits for the loop during a call: the median over calls.
+
+    A wait counts only as far as this process was running, so a busy machine does not add to it.
+    """
     holds = []
-    for _ in range(calls):
+    for _ in range(ROUNDS):
         task, longest = asyncio.ensure_future(call()), 0.0
         while not task.done():
-            started = perf_counter()
+            started, used = perf_counter(), process_time()
             await asyncio.sleep(0)
-            longest = max(longest, perf_counter() - started)
+            longest = max(longest, min(perf_counter() - started, process_time() - used))
         holds.append(longest)
     return statistics.median(holds)
 
@@ -163,7 +180,7 @@ async def measure(work: Work) -> None:
             np.testing.assert_allclose(answers[name], wanted, 1e-3, 1e-3)
         else:
             np.testing.assert_array_equal(answers[name], wanted)
-    times = await side_by_side([call_ours, call_theirs])
+    times = await fastest([call_ours, call_theirs])
     row(f"{work.name}: asyncrt / TensorFlow", *times, at_most=1.5)
     row(
         "The same: the loop's longest wait / 5 ms",
