@@ -23,6 +23,7 @@ _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 _SEED = 81
 _BLOCK = 64  # bytes
 _FEW = 24  # strings, which Python hashes faster than NumPy
+_SMALL_BATCH = 1024  # strings, up to which the fixed cost of NumPy's calls matters
 _SEPARATOR = 0xFF  # UTF-8 never has this byte.
 
 
@@ -176,6 +177,16 @@ def _many(texts: list[bytes]) -> Tensor:
 def fingerprints(strings: Tensor) -> Tensor:
     """The fingerprint of each string, as uint64."""
     flat = strings.ravel()
-    if len(flat) < 2 * _FEW:
-        return np.array(_each(flat.tolist()), np.uint64).reshape(strings.shape)
+    if len(flat) <= _SMALL_BATCH:
+        texts = flat.tolist()
+        if len(texts) < 2 * _FEW:
+            return np.array(_each(texts), np.uint64).reshape(strings.shape)
+        # A categorical feature has few distinct values, and a sample shows whether this is one.
+        if (
+            len(set(texts[: 2 * _FEW])) < 1.5 * _FEW
+            and len(distinct := list(set(texts))) < 4 * _FEW
+        ):
+            places = dict(zip(distinct, range(len(distinct)), strict=True))
+            chosen = np.frombuffer(bytes(map(places.__getitem__, texts)), np.uint8)
+            return np.array(_each(distinct), np.uint64).take(chosen).reshape(strings.shape)
     return in_chunks(lambda chunk: _many(chunk.tolist()), flat).reshape(strings.shape)

@@ -1,6 +1,7 @@
 """Joining tokens into n-grams, for all rows of a batch at once."""
 
 import functools
+import itertools
 
 import numpy as np
 
@@ -43,11 +44,12 @@ def _ngrams(tokens: Tensor, width: int, glue: bytes, starts: Tensor) -> Tensor:
     may_be_bytes = len(starts) >= _MANY_TOKENS and len(items[0]) == 1
     if may_be_bytes and len(text := b"".join(items)) == len(items) and all(items):
         return _byte_ngrams(text, starts, width, glue)
-    if len(items) - width + 1 == len(starts):  # Then none is left out.
-        columns = [items[offset : offset + len(starts)] for offset in range(width)]
-    else:
+    if len(items) > 2 * len(starts):
         columns = [tokens[first + offset :].take(starts).tolist() for offset in range(width)]
-    return tensor_of(map(glue.join, zip(*columns, strict=True)), starts.shape)
+        return tensor_of(map(glue.join, zip(*columns, strict=True)), starts.shape)
+    # Few n-grams would straddle two rows, so it is quicker to make those too and drop them.
+    windows = zip(*(itertools.islice(items, offset, None) for offset in range(width)), strict=False)
+    return tensor_of(map(glue.join, windows), [len(items) - width + 1]).take(starts)
 
 
 def _padded(tokens: Tensor, lengths: Tensor, count: int, left: bytes, right: bytes) -> Tensor:

@@ -53,10 +53,12 @@ def sparse_rows(lengths: Sequence[int] | Tensor) -> tuple[Tensor, Tensor]:
             return np.array(pairs, np.int64).reshape(-1, 2), shape
     counts = np.asarray(lengths, np.int64)
     widest = counts[counts.argmax()]
-    indices = np.zeros((counts.sum(), 2), np.int64)
     if widest <= 1:
-        indices[:, 0] = counts.nonzero()[0]
+        rows = counts.nonzero()[0]
+        indices = np.zeros((len(rows), 2), np.int64)
+        indices[:, 0] = rows
     else:
+        indices = np.empty((counts.sum(), 2), np.int64)
         _fill_places(indices[:, 0], indices[:, 1], counts)
     return indices, np.array([len(counts), widest], np.int64)
 

@@ -48,7 +48,7 @@ def _count_segments(rows: Tensor, ids: Tensor) -> int:
         )
     if not ids.size:
         return 0
-    if ids[0] < 0 or (ids[1:] < ids[:-1]).any():
+    if ids[0] < 0 or np.count_nonzero(ids[1:] < ids[:-1]):
         raise ValueError("segment ids must be increasing and not negative")
     return int(ids[-1]) + 1
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ _MAPPED = "input: string -> output: string"
 _INTEGER = re.compile(rb"\s*[-+]?\d+\s*")
 _HEX_FLOAT = re.compile(rb"\s*[-+]?0[xX]")
 _CHUNK = 1 << 14
+_SLICE_SECONDS, _PAUSE_SECONDS = 0.001, 0.00002
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
@@ -57,11 +59,17 @@ def in_chunks(function: Body, vector: Tensor) -> Tensor:
 
     Python does not hand over the GIL in the middle of one call into C, such as `join` or `tolist`.
     So one such call on a whole large tensor would hold up the event loop, even from a worker.
+    NumPy's own calls do release it, but take it back before the loop has woken. A sleep does not.
     """
     if len(vector) <= _CHUNK:
         return function(vector)
-    starts = range(0, len(vector), _CHUNK)
-    return np.concatenate([function(vector[start : start + _CHUNK]) for start in starts])
+    parts, pause_at = [], time.perf_counter() + _SLICE_SECONDS
+    for start in range(0, len(vector), _CHUNK):
+        if time.perf_counter() > pause_at:
+            time.sleep(_PAUSE_SECONDS)
+            pause_at = time.perf_counter() + _SLICE_SECONDS
+        parts.append(function(vector[start : start + _CHUNK]))
+    return np.concatenate(parts)
 
 
 def each(function: Callable[[Any], Any], dtype: Any = object) -> Body:

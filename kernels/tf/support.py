@@ -131,7 +131,10 @@ def check_indices(indices: Tensor, limit: int, what: str = "indices") -> None:
         values = indices.ravel().tolist()
         low, high = min(values), max(values)
     else:
-        low, high = indices.min(), indices.max()
+        low, high = (
+            indices.item(indices.argmin()),
+            indices.item(indices.argmax()),
+        )  # quicker than min
     if low < 0 or high >= limit:
         place = np.argwhere((indices < 0) | (indices >= limit))[0].tolist()
         where = f"[{','.join(map(str, place))}]" if place else ""

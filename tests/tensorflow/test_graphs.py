@@ -131,6 +131,18 @@ async def test_batch_normalisation_far_from_zero_subtracts_its_mean_first(tmp_pa
     np.testing.assert_allclose(y, 0.325, 1e-6)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+async def test_a_sparse_look_up_skips_finding_the_distinct_ids(axis, tmp_path):
+    table, i64 = np.float32([[1, 2, 4], [8, 16, 32], [64, 128, 256]]), BY_NAME["int64"]
+    nodes = [node("x", "Placeholder", dtype=i64), node("u", "Unique", "x", T=i64)]
+    nodes += [const("w", table), const("axis", np.int32(axis)), const("rows", np.int32([0, 0, 1]))]
+    nodes += [node("g", "GatherV2", "w", "u", "axis", Tparams=F32, Tindices=i64, Taxis=I32)]
+    nodes += [node("y", "SparseSegmentSum", "g", "u:1", "rows", T=F32, Tidx=I32)]
+    program, chosen = read_graph(tmp_path, nodes), table.take([2, 0], axis)
+    assert op_counts(*program.functions)["Unique"] == axis
+    np.testing.assert_array_equal(await answer(program, x=[2, 0, 2]), [sum(chosen[:2]), chosen[0]])
+
+
 async def test_a_control_input_may_name_a_functions_argument(tmp_path):
     negate = function("negate", [node("n", "Neg", "x", "^x", T=F32)], "n:y:0")
     assert await answer(read_graph(tmp_path, [X, call("y", "negate", "x")], [negate]), x=2) == -2

@@ -4,6 +4,7 @@ saved_model, frozen    the files, to a `Model`: signatures, set-up steps and a c
 library                the nodes that those reach, to graphs, with version 1's control flow raised
 specialize             a copy of each graph with its calls inlined and its known state in place
 prune, weights         dead code, and batch normalisation
+embeddings             the needless steps of a sparse look-up
 emit                   the functions of the IR
 """
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from asyncrt.formats.tensorflow import legacy
 from asyncrt.formats.tensorflow.builder import Builder, Folder
+from asyncrt.formats.tensorflow.embeddings import bypass_unique
 from asyncrt.formats.tensorflow.graph import (
     BATCH,
     CALL,
@@ -100,6 +101,7 @@ class Specializer:
     def _add(self, node: Node, builder: Builder) -> list[Value]:
         outputs = self._state.resolve(node, builder, setting_up=builder is self._set_up)
         if outputs is None:
+            bypass_unique(node)
             outputs = builder.add(node)
             if normalized := split_batch_norm(node, builder):
                 outputs = [normalized, *outputs[1:]]

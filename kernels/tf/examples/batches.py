@@ -50,12 +50,15 @@ class _Buffer:
     def __init__(self, data: bytes) -> None:
         self.data = data
         self.bytes = np.frombuffer(data, np.uint8)
+        self._after_tags = self.bytes[1:]
 
     def _payloads(self, heads: Tensor) -> tuple[Tensor, Tensor]:
         """The contents of the fields whose tags are at `heads`."""
-        sizes: Tensor = self.bytes[1:].take(heads, mode="clip").astype(np.int64)
+        sizes: Tensor = self._after_tags.take(heads, mode="clip")
         starts = heads + 2
-        long = (sizes >= 0x80).nonzero()[0]
+        if sizes.tobytes().isascii():  # Every length is one byte, as nearly always.
+            return starts, starts + sizes
+        long, sizes = (sizes >= 0x80).nonzero()[0], sizes.astype(np.int64)
         for shift in range(7, 7 * _MAX_LENGTH_BYTES + 1, 7):
             if not len(long):
                 return starts, starts + sizes

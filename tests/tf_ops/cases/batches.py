@@ -20,7 +20,9 @@ def texts(t, count, sizes):
 
 @case("StringToHashBucketFast", trials=12)
 def hash_every_length(t):
-    sizes = t.choice(range(70), range(300), [63, 64, 65, 128, 129, 192], [0], [5], [0, 1, 2, 3])
+    sizes = t.choice(
+        range(70), range(300), [63, 64, 65, 128, 129, 192], [0], [3], [5], [0, 1, 2, 3]
+    )
     count = t.choice(40, 500, 2000, 17_000 if len(sizes) == 1 else 900)
     t.check(input=texts(t, count, sizes), num_buckets=2**63 - 1)
 
