@@ -1,1 +1,1 @@
-"""A ranking service on FastAPI. docs/tutorial.md builds it step by step."""
+"""A ranking service on FastAPI, whose request is a traced function."""

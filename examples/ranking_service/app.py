@@ -1,6 +1,5 @@
 """The HTTP face of the service: its lifespan, its deadline and its status codes."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
@@ -30,7 +29,7 @@ def create_app(settings: Settings, upstream: str) -> FastAPI:
             ):
                 rank = runtime.load(make_rank(settings, client, log))
                 await rank.warm_up()
-                yield {"runtime": runtime, "rank": rank}
+                yield {"runtime": runtime, "rank": rank.options(timeout=settings.deadline)}
 
     app = FastAPI(title="Ranking service", lifespan=lifespan)
 
@@ -39,8 +38,7 @@ def create_app(settings: Settings, upstream: str) -> FastAPI:
         request: Request, user: Annotated[int, Query(ge=0, le=_MAX_ID)], query: str
     ) -> Any:
         try:
-            async with asyncio.timeout(settings.deadline):
-                return await request.state.rank(user, query)
+            return await request.state.rank(user, query)
         except asyncrt.Overloaded:
             raise HTTPException(503, "overloaded", {"Retry-After": "1"}) from None
         except TimeoutError:

@@ -2,30 +2,32 @@
 
 import asyncio
 import contextlib
+import inspect
 import json
+import re
 import signal
 import sqlite3
-import subprocess
-import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.conftest import ROOT
+import asyncrt
 from tests.runtime.support import PATIENCE
 
 pytest.importorskip("fastapi")
 pytest.importorskip("httpx")
 pytest.importorskip("uvicorn")
 
-import httpx
 from fastapi import Response
 
+from examples.ranking_service import model
 from examples.ranking_service.app import create_app
-from examples.ranking_service.serving import in_background, listen
 from examples.ranking_service.settings import Settings
 from examples.ranking_service.upstream import create_upstream
+from examples.serving import in_background, listen
+from tests.examples.support import client_of, connect, service
 
 BEST_SHOES = {1: "running shoes", 2: "leather shoes", None: "canvas shoes"}
 
@@ -58,10 +60,6 @@ def database(tmp_path):
     return tmp_path / "audit log.sqlite"
 
 
-def connect(url):
-    return httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False)
-
-
 @pytest.fixture
 def start(upstream, database):
     """Starts the service on a thread. No timer fires unless the test sets it."""
@@ -75,22 +73,9 @@ def start(upstream, database):
         yield start_service
 
 
-@contextlib.contextmanager
 def command(database, *options):
-    arguments = [sys.executable, "-W", "error", "-m", "examples.ranking_service", "--port=0"]
-    arguments += [f"--database={database}", "--deadline=600", "--profile-timeout=600", *options]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(arguments, cwd=ROOT, text=True, **pipes) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def client_of(process):
-    url = httpx.URL(process.stdout.readline().split()[-1])
-    assert url.host == "127.0.0.1"
-    return connect(url.copy_with(raw_path=b"/"))
+    patient = ["--deadline=600", "--profile-timeout=600"]
+    return service("ranking_service", f"--database={database}", *patient, *options)
 
 
 def rank(client, user=1, query="shoes"):
@@ -156,7 +141,7 @@ def test_a_request_past_its_deadline_gets_504_and_no_audit_record(start, upstrea
     client = start(deadline=0.2)
     assert rank(client).status_code == 504
     requests = client.get("/stats").json()["requests"]
-    assert (requests["cancelled"], requests["in_flight"]) == (1, 0)
+    assert (requests["failed"], requests["in_flight"]) == (1, 0)
     assert audited(database) == []
 
 
@@ -194,3 +179,24 @@ def test_odd_input_is_stored_as_text_or_refused(start, database):
     assert names(rank(client, query=query)) == []
     assert rank(client, user=2**63).status_code == 422
     assert audited(database) == [(1, query, [])]
+
+
+def test_the_request_traces_with_no_warning_and_runs_as_compiled_segments(
+    start, monkeypatch, capsys
+):
+    monkeypatch.setenv("ASYNCRT_DUMP_CODE", "1")
+    monkeypatch.delenv("ASYNCRT_COMPILE", raising=False)
+    callers, original = [], model.features
+
+    def features(profile, items):
+        callers.append(inspect.stack(0)[1].function)
+        return original(profile, items)
+
+    monkeypatch.setattr(model, "features", features)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", asyncrt.TraceWarning)
+        assert names(rank(start()))[0] == BEST_SHOES[1]
+    assert caught == []
+    segments = re.findall(r"^def (\w+)\(turn, frame\)", capsys.readouterr().err, re.MULTILINE)
+    assert len(segments) > 1
+    assert len(callers) == 1 and callers[0] in segments

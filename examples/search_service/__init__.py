@@ -1,0 +1,1 @@
+"""A streaming search service on FastAPI, in plain async code. Start reading at search.py."""
