@@ -88,6 +88,8 @@ class Trace:
         """Call the Python of a traced function."""
         if type(python) is MethodType:
             self._owners[id(python.__self__)] = python.__self__
+        if code := getattr(python, "__code__", None):  # A generator function returns on no line.
+            self._watcher.last_return = ir.FileLocation(code.co_filename, code.co_firstlineno, 1)
         return python(*args, **kwargs)
 
     def is_active(self) -> bool:

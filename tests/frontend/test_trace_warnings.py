@@ -284,6 +284,11 @@ def generator_result(x):
     return numbers  # here
 
 
+@trap("asyncrt.map")  # here
+def generator_function(x):
+    yield add(x)
+
+
 @trap("asyncrt.map")
 def iterator_operand(x):
     return kernel(lambda items: list(items))(zip("ab", "cd", strict=True))  # here

@@ -90,6 +90,9 @@ class Findings:
 
     def _origin(self, code: CodeType, namespace: dict[str, Any]) -> Origin:
         """Say whose code it is. The traced function's package is the user's, even if installed."""
+        # Nobody wrote the `__init__` of a dataclass, which uses `is` to find omitted arguments.
+        if code.co_name == "__init__" and code.co_filename.startswith(("<string>", "<attrs")):
+            return Origin.PYTHON
         origin = _origin_of_file(code.co_filename)
         if origin is Origin.LIBRARY:
             package = str(namespace.get("__name__")).partition(".")[0]

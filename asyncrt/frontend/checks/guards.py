@@ -8,10 +8,11 @@ import contextlib
 import dis
 import functools
 import sys
-from types import CodeType
+from types import CodeType, FrameType
 from typing import NamedTuple
 
-from asyncrt.frontend.checks.findings import IN_ASYNC_DEF, Findings, Origin, outwards, place_of
+from asyncrt.frontend.checks.findings import IN_ASYNC_DEF, Findings, Origin, place_of
+from asyncrt.frontend.graph import PACKAGE_FOLDER
 
 _MESSAGES = {
     "try": "a `try` around a kernel or a traced value ends before the function runs, so its "
@@ -29,15 +30,17 @@ class _Block(NamedTuple):
 
 def check_guards(findings: Findings) -> None:
     """Call this as an op is recorded. It looks at each frame between the op and the body."""
-    for frame in outwards(sys._getframe(), findings.root):
+    # Resuming a generator is an event for the watcher, so this loop does not use `outwards`.
+    frame: FrameType = sys._getframe()
+    while frame.f_back is not None and (frame := frame.f_back) is not findings.root:
         code = frame.f_code
-        if not code.co_exceptiontable:
+        if not code.co_exceptiontable or code.co_filename.startswith(PACKAGE_FOLDER):
             continue
         origin = findings.origin_of(frame)
         # The standard library's blocks are its own business, but for a context manager that
         # decorates a function.
         decorates = frame.f_globals is vars(contextlib)
-        if origin is Origin.ASYNCRT or (origin is Origin.PYTHON and not decorates):
+        if origin is Origin.PYTHON and not decorates:
             continue
         for block in _blocks(code):
             if frame.f_lasti in block.offsets:

@@ -38,30 +38,45 @@ class Watcher:
         self.instructions_left = _MOST_INSTRUCTIONS
         self.followers: dict[FrameType, _Follower] = {}
         self._earlier: _Hook | None = None
+        self._hook: _Hook | None = None
 
     def run(self, body: Callable[[], object]) -> None:
         self._earlier = sys.gettrace()
         # Python 3.12 gives no opcode events unless some frame asked before the hook was set.
         sys._getframe().f_trace_opcodes = True
         sys._getframe().f_trace_opcodes = False
-        sys.settrace(self)
+        self._hook = self._quick_hook() if self._earlier is None else self._shared_hook
+        sys.settrace(self._hook)
         try:
             body()
         finally:
-            if self._is_set():  # Otherwise the body has started or ended a debugger.
+            if sys.gettrace() is self._hook:  # Otherwise the body has started or ended a debugger.
                 sys.settrace(self._earlier)
             self.followers.clear()
-            self._earlier = None
+            self._earlier = self._hook = None
 
-    def _is_set(self) -> bool:
-        return sys.gettrace() is self
+    def _quick_hook(self) -> _Hook:
+        """Return a hook that spends little on the hundred calls that recording one kernel takes."""
+        dull: dict[int, CodeType] = {}  # code that is not the user's, by its id
 
-    def __call__(self, frame: FrameType, event: str, argument: Any) -> _Hook | None:
-        earlier = None
-        if self._earlier is not None:
-            earlier = self._earlier(frame, event, argument)
-            if not self._is_set():  # The hook of coverage.py puts itself back.
-                sys.settrace(self)
+        def hook(frame: FrameType, event: str, argument: Any) -> _Hook | None:
+            if id(frame.f_code) in dull and frame.f_back not in followers:
+                return None
+            if self.findings.origin_of(frame) is not Origin.USER:
+                dull[id(frame.f_code)] = frame.f_code
+            return self._follow(frame, None)
+
+        followers = self.followers
+        return hook
+
+    def _shared_hook(self, frame: FrameType, event: str, argument: Any) -> _Hook | None:
+        earlier = self._earlier and self._earlier(frame, event, argument)
+        if sys.gettrace() is not self._hook:  # The hook of coverage.py puts itself back.
+            sys.settrace(self._hook)
+        return self._follow(frame, earlier)
+
+    def _follow(self, frame: FrameType, earlier: _Hook | None) -> _Hook | None:
+        """Return the hook for a frame that is starting, which `earlier` would have had."""
         caller = frame.f_back and self.followers.get(frame.f_back)
         is_users = self.findings.origin_of(frame) is Origin.USER
         if not is_users and not (caller and caller.instructions):
@@ -169,9 +184,6 @@ def _judge_call(function: Any, arguments: list[Any]) -> str | None:
 @functools.lru_cache(maxsize=256)
 def _instructions_if_tested(code: CodeType) -> dict[int, dis.Instruction]:
     """Return the instructions by their offsets, or none if the code holds no test to look at."""
-    # The `__init__` that is generated for a dataclass uses `is` to find omitted arguments.
-    if code.co_name == "__init__" and code.co_filename.startswith("<"):
-        return {}
     listed = list(dis.get_instructions(code))
     tests = any(each.opname in _TESTS or each.opname.endswith(_NONE_TESTS) for each in listed)
     if not tests and _FUNCTIONS.isdisjoint(code.co_names):
