@@ -16,7 +16,7 @@ import asyncrt
 from asyncrt.native import background, executable, jit
 from tests.conftest import ROOT
 from tests.native.support import Writer, assert_close, numbers, program
-from tests.tensorflow.test_freeing import no_program_in_a_cycle
+from tests.runtime.support import no_program_in_a_cycle
 
 PATIENCE = 120
 WEIGHTS = numbers(96, 96) / 8

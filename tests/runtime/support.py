@@ -141,16 +141,34 @@ def logged_errors(caplog):
 
 
 @contextlib.contextmanager
-def no_cyclic_garbage():
+def _cyclic_garbage():
+    """Give a list that, after the block, has the types of what it left to the collector."""
     while gc.collect():  # Finalizers of earlier tests' garbage can leave more for another pass.
         pass
+    gc.freeze()  # Later collections then pass over all that is loaded, such as TensorFlow.
     gc.disable()
     gc.set_debug(gc.DEBUG_SAVEALL)
+    kinds = []
     try:
-        yield
+        yield kinds
         gc.collect()
-        assert [type(each).__name__ for each in gc.garbage] == []
+        kinds += map(type, gc.garbage)
     finally:
         gc.set_debug(0)
         gc.garbage.clear()
         gc.enable()
+
+
+@contextlib.contextmanager
+def no_cyclic_garbage():
+    with _cyclic_garbage() as kinds:
+        yield
+    assert kinds == []
+
+
+@contextlib.contextmanager
+def no_program_in_a_cycle():
+    """Fail if the block leaves one of our objects to the collector. Libraries leave their own."""
+    with _cyclic_garbage() as kinds:
+        yield
+    assert not {kind for kind in kinds if kind.__module__.startswith("asyncrt")}

@@ -11,8 +11,13 @@ from asyncrt.formats.tensorflow.messages import GRAPH_SCHEMA
 from asyncrt.values.dtypes import DType
 from asyncrt.values.tensor import as_array
 from asyncrt.values.tensor_proto import TENSOR_SCHEMA, dtype_of, encode_tensor
+from tests.conftest import SHARED
 
 MODELS = Path(__file__).parent / "models"
+CASES = sorted(
+    file for name in ("tensorflow", "more-models") for file in (SHARED / name).glob("*/*/case.json")
+)
+FIXTURES = sorted(MODELS.iterdir())
 
 
 class AnyChecksum:
@@ -20,6 +25,11 @@ class AnyChecksum:
 
     def __eq__(self, other):
         return True
+
+
+def arrays(file):
+    with np.load(file) as archive:
+        return dict(archive)
 
 
 def load(source, **options):

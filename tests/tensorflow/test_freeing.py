@@ -1,7 +1,6 @@
 """A dropped model is freed at once, with no help from the collector."""
 
 import contextlib
-import gc
 import json
 
 import pytest
@@ -9,26 +8,10 @@ import pytest
 import asyncrt
 from tests.conftest import ROOT, needs_shared
 from tests.kernels.tfrt_fallback_async.programs import expand, floats
-from tests.tensorflow.test_recorded import CASES, FIXTURES, arrays
+from tests.runtime.support import no_program_in_a_cycle
+from tests.tensorflow.support import CASES, FIXTURES, arrays
 
 HOT = 40  # calls, after which a function is specialised
-
-
-@contextlib.contextmanager
-def no_program_in_a_cycle():
-    """Fail if the block leaves one of our objects to the collector. Libraries leave their own."""
-    gc.collect()
-    gc.disable()
-    gc.set_debug(gc.DEBUG_SAVEALL)
-    try:
-        yield
-        gc.collect()
-        kinds = {type(each) for each in gc.garbage}
-        assert not {kind for kind in kinds if kind.__module__.startswith("asyncrt")}
-    finally:
-        gc.set_debug(0)
-        gc.garbage.clear()
-        gc.enable()
 
 
 async def use(source, calls, **options):

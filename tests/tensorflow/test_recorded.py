@@ -2,25 +2,22 @@
 
 import json
 
-import numpy as np
 import pytest
 
 import asyncrt
 from asyncrt.formats.tensorflow import read_tensorflow
 from asyncrt.values.tensor import as_array
-from tests.conftest import SHARED, needs_shared
-from tests.tensorflow.support import MODELS, assert_matches, load, through_bef
-
-CASES = sorted(
-    file for name in ("tensorflow", "more-models") for file in (SHARED / name).glob("*/*/case.json")
+from tests.conftest import needs_shared
+from tests.tensorflow.support import (
+    CASES,
+    FIXTURES,
+    arrays,
+    assert_matches,
+    load,
+    through_bef,
 )
-FIXTURES = sorted(MODELS.iterdir())
+
 stored = pytest.mark.parametrize("as_bef", [False, True], ids=["direct", "bef"])
-
-
-def arrays(file):
-    with np.load(file) as archive:
-        return dict(archive)
 
 
 @needs_shared

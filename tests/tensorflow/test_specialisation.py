@@ -15,7 +15,7 @@ from asyncrt.compiler.codegen.variant import Variant
 from asyncrt.runtime.core import scheduler
 from tests.conftest import needs_shared
 from tests.kernels.tfrt_fallback_async.programs import expand, floats
-from tests.tensorflow.test_recorded import CASES, FIXTURES, arrays
+from tests.tensorflow.support import CASES, FIXTURES, arrays
 
 ROUNDS = 4
 
