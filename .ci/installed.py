@@ -30,9 +30,9 @@ def check_serving(program: str) -> None:
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         grpc_port, http_port = a.getsockname()[1], b.getsockname()[1]
     command = [COMMAND, "serve", program, f"--port={grpc_port}", f"--rest_api_port={http_port}"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            for line in server.stderr:
+            for line in server.stdout:
                 print(line, end="")
                 if "Serving " in line:
                     break
