@@ -1,13 +1,14 @@
-"""Fixtures for all tests: the two tiers, the two event loops and the reference data."""
+"""Fixtures for all tests: the two tiers, the two event loops and TensorFlow."""
 
 import asyncio
 import gc
 import os
-from pathlib import Path
+import warnings
 
 import pytest
-import uvloop
 from hypothesis import settings
+
+from tests.support import LOOPS
 
 # The reference is TensorFlow's own kernels. oneDNN's vary by processor, and some can hang.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -15,19 +16,12 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-ROOT = Path(__file__).resolve().parent.parent
-SHARED = ROOT.parent / "shared"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no reference data in ../shared")
-
 
 @pytest.fixture(params=["never", "always"])
 def tier(request, monkeypatch):
     """Makes each `Runtime()` and child process interpret, or compile."""
     monkeypatch.setenv("ASYNCRT_COMPILE", request.param)
     return request.param
-
-
-LOOPS = {"asyncio": asyncio.new_event_loop, "uvloop": uvloop.new_event_loop}
 
 
 def pytest_asyncio_loop_factories(config, item):
@@ -56,6 +50,14 @@ def run(request):
     """Runs a coroutine to its end, on each kind of loop."""
     with asyncio.Runner(loop_factory=request.param) as runner:
         yield runner.run
+
+
+@pytest.fixture(scope="session")
+def tf():
+    """TensorFlow. Tests that ask for it skip where it is not installed."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return pytest.importorskip("tensorflow")
 
 
 def pytest_collection_finish():

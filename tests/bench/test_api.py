@@ -14,8 +14,8 @@ from asyncrt.observe.events import KernelEvent, RequestEvent
 from asyncrt.observe.observation import EVERYWHERE
 from tests.bench import targets
 from tests.bench.simulation import warning_codes
-from tests.conftest import SHARED, needs_shared
 from tests.serve import models
+from tests.support import SHARED, needs_shared
 
 BRIEF = {"duration": 0.05, "warmup": 0}
 TENSOR = "!tfrt_fallback.tf_tensor"

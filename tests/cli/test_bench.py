@@ -15,8 +15,8 @@ import pytest
 from asyncrt.cli import bench_supervisor
 from tests.bench import targets
 from tests.bench.simulation import simulate, sleeper
-from tests.cli.conftest import EXAMPLES, write
-from tests.conftest import ROOT
+from tests.cli.support import EXAMPLES, write
+from tests.support import ROOT
 
 EXACTLY = ("--warmup", "0", "--no-profile", "--requests")
 BRIEF = ("--duration", "100ms", "--warmup", "0")

@@ -10,9 +10,9 @@ import pytest
 import asyncrt
 from asyncrt.bench.endpoint import Address, Endpoint, connect
 from tests.bench.web import running_site
-from tests.cli.conftest import write
+from tests.cli.support import write
 from tests.serve import models
-from tests.serve.conftest import HAS_EXTRA
+from tests.support import CAN_SERVE
 
 EXACTLY = ("--warmup", "0", "--timeout", "1m", "--requests")
 
@@ -179,7 +179,7 @@ def test_metadata_of_another_shape_is_refused(site, cli):
     assert "not as its API defines" in err
 
 
-@pytest.mark.skipif(not HAS_EXTRA, reason="needs the serve extra")
+@pytest.mark.skipif(not CAN_SERVE, reason="needs the serve extra")
 def test_a_served_model_gets_a_body_made_from_its_metadata(bench, cli, tmp_path):
     from tests.serve.processes import Server
 

@@ -7,7 +7,7 @@ import filecheck.main
 import numpy as np
 import pytest
 
-from tests.cli.conftest import EXAMPLES, write
+from tests.cli.support import EXAMPLES, write
 
 SOURCES = sorted(EXAMPLES.glob("*.mlir"))
 each_example = pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)

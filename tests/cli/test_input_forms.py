@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from asyncrt import FallbackTensor
-from tests.cli.conftest import TENSOR, identity, signature, write
+from tests.cli.support import TENSOR, identity, signature, write
 from tests.serve import models
 
 STRING = "!corert.string"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.conftest import TENSOR, identity, signature, write
+from tests.cli.support import TENSOR, identity, signature, write
 
 ROWS = [[1.5, -2000.25], [3, 4]]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from asyncrt import FallbackTensor
-from tests.cli.conftest import EXAMPLES, TENSOR, identity, signature, write
+from tests.cli.support import EXAMPLES, TENSOR, identity, signature, write
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.conftest import EXAMPLES, KERNELS, write
-from tests.conftest import SHARED, needs_shared
+from tests.cli.support import EXAMPLES, KERNELS, write
+from tests.support import SHARED, needs_shared
 
 MODELS = SHARED / "tensorflow" / "models"
 GRAPH = """

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.conftest import EXAMPLES, TENSOR, identity, signature
+from tests.cli.support import EXAMPLES, TENSOR, identity, signature
 
 ERRORS = EXAMPLES / "errors.mlir"
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.cli.conftest import EXAMPLES, TENSOR, signature, write
+from tests.cli.support import EXAMPLES, TENSOR, signature, write
 from tests.kernels.tfrt_fallback_async.programs import expand
 
 needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")

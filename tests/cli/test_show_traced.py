@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.conftest import EXAMPLES, write
+from tests.cli.support import EXAMPLES, write
 
 APP = f"""import asyncrt
 

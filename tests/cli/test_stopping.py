@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.cli.conftest import KERNELS, write
+from tests.cli.support import KERNELS, write
 
 ENDLESS = """
 func.func @again(%chain: !tfrt.chain) -> (!tfrt.chain, i1) {

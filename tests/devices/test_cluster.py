@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import asyncrt
-from tests.conftest import ROOT
 from tests.devices import remote
 from tests.devices.remote import Tracked, add, hold, join, make, unpack
 from tests.devices.support import connect, new_cluster, on, origins, start
 from tests.runtime.support import until
+from tests.support import ROOT
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import asyncrt
-from tests.conftest import ROOT
 from tests.devices import remote
 from tests.devices.support import origins, start
 from tests.kernels.tfrt_fallback_async.programs import expand
+from tests.support import ROOT
 
 MODELS = ROOT / "tests" / "tensorflow" / "models"
 

@@ -6,8 +6,8 @@ import sys
 
 import httpx
 
-from tests.conftest import ROOT
 from tests.runtime.support import PATIENCE
+from tests.support import ROOT
 
 
 @contextlib.contextmanager

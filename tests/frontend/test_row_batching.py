@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import asyncrt
-from tests.conftest import ROOT
+from tests.support import ROOT
 
 HOUR = 3600  # A batch with this timeout starts only when it is full.
 MODELS = ROOT / "tests" / "tensorflow" / "models"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.support import ROOT
 
 USE = Path(__file__).with_name("typed_use.py")
 OPTIONS = {

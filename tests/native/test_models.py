@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.conftest import needs_shared
+from tests.support import needs_shared
 from tests.tensorflow import test_recorded as recorded
 
 

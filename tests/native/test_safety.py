@@ -14,9 +14,9 @@ import pytest
 
 import asyncrt
 from asyncrt.native import background, executable, jit
-from tests.conftest import ROOT
 from tests.native.support import Writer, assert_close, numbers, program
 from tests.runtime.support import no_program_in_a_cycle
+from tests.support import ROOT
 
 PATIENCE = 120
 WEIGHTS = numbers(96, 96) / 8

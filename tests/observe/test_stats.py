@@ -2,12 +2,11 @@
 
 import asyncio
 import json
-import time
 
 import pytest
 
 import asyncrt
-from tests.runtime.support import Boom, inline, turns, wait
+from tests.runtime.support import Boom, inline, turns, until, wait
 
 
 def test_a_runtime_that_has_not_run_reports_zeros():
@@ -50,10 +49,10 @@ async def test_kernels_that_wait_for_a_worker_are_counted(stage):
 
     async with asyncrt.Runtime(threads=1) as runtime:
         runtime.load(asyncrt.function(lambda: (hold(), hold(), hold()))).execute()
-        await turns()
-        waiting = runtime.stats()["queues"]["threads"]
-        stage.release("held")
-    assert waiting == 2
+        try:
+            await until(lambda: runtime.stats()["queues"]["threads"] == 2)
+        finally:
+            stage.release("held")
 
 
 async def test_batches_report_their_sizes_and_waits():
@@ -72,12 +71,12 @@ async def test_batches_report_their_sizes_and_waits():
     assert 0 < figures["mean_wait"] == figures["max_wait"] < 600
 
 
-async def test_code_that_holds_the_loop_shows_as_lag(stage):
+async def test_code_that_holds_the_loop_shows_as_lag(stage, clock):
     runtime = asyncrt.Runtime()
     await runtime.load(asyncrt.function(lambda: inline()))()
-    time.sleep(0.02)
+    clock.time += 0.5
     await turns()
-    assert runtime.stats()["loop_lag"]["max"] >= 0.02
+    assert runtime.stats()["loop_lag"]["max"] == 0.5
 
 
 def test_counts_outlast_the_loops_that_made_them(stage):

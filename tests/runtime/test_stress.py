@@ -13,10 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.conftest import LOOPS
 from tests.frontend.support import leaves_results_unused
 from tests.runtime.stress import Service, Traffic
 from tests.runtime.support import PATIENCE, Boom
+from tests.support import LOOPS
 
 pytestmark = [
     leaves_results_unused,

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import asyncrt
 from asyncrt import AsyncValue, Cancelled, KernelError
 from asyncrt.compiler import analysis
-from tests.conftest import LOOPS
 from tests.runtime.support import Boom, func, load, op, outcomes, turns
+from tests.support import LOOPS
 
 calls = []
 

@@ -1,17 +1,15 @@
 """Servers for the tests, each a real process on loopback ports."""
 
 import contextlib
-import importlib.util
 
 import pytest
 
 from tests.serve import models
-
-HAS_EXTRA = all(map(importlib.util.find_spec, ["grpc_health", "httptools", "orjson"]))
+from tests.support import CAN_SERVE
 
 
 def pytest_runtest_setup(item):
-    if not HAS_EXTRA and item.path.name != "test_json_tensors.py":
+    if not CAN_SERVE and item.path.name != "test_json_tensors.py":
         pytest.skip("needs the serve extra")
 
 

@@ -16,8 +16,8 @@ from asyncrt.serve.apis.oip_messages import OIP_SCHEMA
 from asyncrt.serve.messages import API_SCHEMA
 from asyncrt.values.tensor import as_array
 from asyncrt.values.tensor_proto import tensor_to_message
-from tests.conftest import ROOT
 from tests.serve.models import new
+from tests.support import ROOT
 
 PATIENCE = 60
 COMMAND = [sys.executable, "-m", "asyncrt", "serve"]

@@ -10,9 +10,9 @@ import sys
 import numpy as np
 import pytest
 
-from tests.conftest import ROOT
 from tests.serve import models
 from tests.serve.processes import COMMAND, free_ports, spec, tensors
+from tests.support import ROOT
 
 ENTRY = 'model_config_list { config { name: "m" %s } }'
 PLATFORM = 'model_platform: "tensorflow"'

@@ -11,7 +11,7 @@ from asyncrt.formats.tensorflow.messages import GRAPH_SCHEMA
 from asyncrt.values.dtypes import DType
 from asyncrt.values.tensor import as_array
 from asyncrt.values.tensor_proto import TENSOR_SCHEMA, dtype_of, encode_tensor
-from tests.conftest import SHARED
+from tests.support import SHARED
 
 MODELS = Path(__file__).parent / "models"
 CASES = sorted(

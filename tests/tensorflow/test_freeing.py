@@ -6,9 +6,9 @@ import json
 import pytest
 
 import asyncrt
-from tests.conftest import ROOT, needs_shared
 from tests.kernels.tfrt_fallback_async.programs import expand, floats
 from tests.runtime.support import no_program_in_a_cycle
+from tests.support import ROOT, needs_shared
 from tests.tensorflow.support import CASES, FIXTURES, arrays
 
 HOT = 40  # calls, after which a function is specialised

@@ -7,7 +7,7 @@ import pytest
 import asyncrt
 from asyncrt.formats.tensorflow import read_tensorflow
 from asyncrt.values.tensor import as_array
-from tests.conftest import needs_shared
+from tests.support import needs_shared
 from tests.tensorflow.support import (
     CASES,
     FIXTURES,

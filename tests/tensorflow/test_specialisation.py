@@ -13,8 +13,8 @@ import asyncrt
 from asyncrt.compiler.codegen import specialiser
 from asyncrt.compiler.codegen.variant import Variant
 from asyncrt.runtime.core import scheduler
-from tests.conftest import needs_shared
 from tests.kernels.tfrt_fallback_async.programs import expand, floats
+from tests.support import needs_shared
 from tests.tensorflow.support import CASES, FIXTURES, arrays
 
 ROUNDS = 4

@@ -3,7 +3,7 @@ import runpy
 import pytest
 
 from asyncrt.registry.tf_ops import find_op, tf_op
-from tests.conftest import ROOT
+from tests.support import ROOT
 
 
 def test_manual_lists_the_ops_as_the_registry_has_them():

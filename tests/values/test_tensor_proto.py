@@ -16,7 +16,7 @@ from asyncrt.values.tensor_proto import (
     serialize_aligned,
     tensor_to_message,
 )
-from tests.conftest import SHARED, needs_shared
+from tests.support import SHARED, needs_shared
 
 CASES_FILE = SHARED / "tensorflow" / "tensor_protos.json"
 CASES = json.loads(CASES_FILE.read_text()) if CASES_FILE.exists() else []

@@ -4,8 +4,8 @@ import pytest
 
 from asyncrt.formats.bef import read_bef, write_bef
 from asyncrt.formats.mlir import parse, print_program
-from tests.conftest import SHARED, needs_shared
 from tests.formats.bef.support import EXTRA, OPTIONAL, split, without
+from tests.support import SHARED, needs_shared
 
 pytestmark = needs_shared
 TFRT = SHARED / "tfrt"

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from asyncrt import ProgramError, ir
 from asyncrt.formats.mlir import numbers, parse, print_program
 from asyncrt.values.dtypes import DTYPES
-from tests.conftest import SHARED, needs_shared
 from tests.formats.mlir.support import TOUR, function_of
+from tests.support import SHARED, needs_shared
 
 names = st.text(max_size=5)
 types = st.sampled_from(["i1", "i32", "f32", "!tfrt.chain", "tensor<?xf32>", "(i1) -> ()"])

@@ -11,14 +11,13 @@ import pytest
 from asyncrt import KernelError, ProgramError
 from asyncrt.registry import dtypes
 from tests.kernels.tfrt_fallback_async.programs import expand, floats, listed, load, one_op
-from tests.tf_ops.conftest import tf  # noqa: F401
 
 needs_tensorflow = pytest.mark.usefixtures("tf")
 FALLBACK = {"fallback": "tensorflow"}
 
 
 @pytest.fixture
-def executed(tf, monkeypatch):  # noqa: F811
+def executed(tf, monkeypatch):
     """The thread, inputs and outputs of each op that TensorFlow runs, by its name."""
     from tensorflow.python.eager import execute
 
@@ -126,7 +125,7 @@ async def test_tensorflows_resource_belongs_to_one_load_and_serves_our_ops(execu
     assert list(map(listed, await load(TABLE, **FALLBACK)["insert"]([3]))) == [1, 1]
 
 
-async def test_tensorflows_resource_is_destroyed_with_its_program(executed, tf):  # noqa: F811
+async def test_tensorflows_resource_is_destroyed_with_its_program(executed, tf):
     insert = load(TABLE, **FALLBACK)["insert"]
     (handle,) = executed["MutableHashTableOfTensorsV2"][2]
     assert tf.raw_ops.LookupTableSizeV2(table_handle=handle) == 0

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import asyncrt
-from tests.conftest import SHARED, needs_shared
+from tests.support import SHARED, needs_shared
 
 FOLDER = SHARED / "tfrt" / "fallback"
 
