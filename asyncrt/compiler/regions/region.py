@@ -41,6 +41,7 @@ _NESTED = 32  # times the price, since the region around it will most likely tak
 _CHEAPER = 16  # is a batch size that only has to be checked against a bucket
 _WASTE = 100  # times the price. A batch size that loses so much to padding gets code of its own.
 _MAX_DOUBLINGS = 12
+_HUGE_BYTES = 16 << 20
 _ATTEMPTS = 3  # at one key, whose samples may be bad input
 # Compiled Python calls code this quick without reading the clock, as it does quick kernels.
 _QUICK = 100e-6
@@ -51,6 +52,10 @@ _log = logging.getLogger("asyncrt")
 class _Compiling(NamedTuple):
     done: AsyncValue[None]
     generation: object  # of the compiler's thread, which a fork leaves behind
+
+
+def _are_huge(operands: Sequence[Any]) -> bool:
+    return bool(sum(operand.nbytes for operand in operands) > _HUGE_BYTES)
 
 
 def _no_entry(*operands: Any) -> None:
@@ -134,24 +139,26 @@ class Region:
             return None
         if self._compiling:
             background.give_way()
-            for other, compiling in self._compiling.copy().items():
-                if compiling.generation is not background.generation():
+            for other, job in self._compiling.copy().items():
+                if job.generation is not background.generation():
                     self._compiling.pop(other, None)
         if self.policy.waits:
-            compiling = self._compiling.get(key) or self._start(key, operands)
-            return compiling.done
+            return (self._compiling.get(key) or self._start(key, operands)).done
         is_cheap = self._maker is not None and self._maker.is_cheap(key)
         if key not in self._attempts:
             _remember(self._attempts, key, 0)
         elif not self._compiling and self._credit >= self._price() / (_CHEAPER if is_cheap else 1):
             self._start(key, operands)
-        return None
+        # A call beside the compiler needs all its memory a second time.
+        compiling = self._compiling.get(key)
+        return compiling.done if compiling is not None and _are_huge(operands) else None
 
     def _start(self, key: Key, operands: Sequence[Any]) -> _Compiling:
         self._credit = 0.0
         self._compiling[key] = compiling = _Compiling(AsyncValue(), background.generation())
-        # The caller may write to its arrays as soon as the call has returned.
-        samples = [operand.copy() for operand in operands]
+        # The caller may write to its arrays as soon as the call has returned. If it writes to one
+        # that is too large to copy, the worst that follows is a failed comparison with NumPy.
+        samples = [each if _are_huge([each]) else each.copy() for each in operands]
         job = functools.partial(self._compile, key, samples, not self.policy.waits, compiling.done)
         if self.policy.threads:
             background.submit(job)

@@ -20,6 +20,7 @@ from asyncrt.native.graph import DTYPES, INT32, Array, Graph, Tensor, Unsupporte
 from asyncrt.native.lowering import Call, Container, Value, lifted
 from asyncrt.registry import Branch, Compute, Loop
 
+_LARGE = 1 << 16  # elements
 _LONGEST_LOOP_SECONDS = 5  # The call that was sampled may have been cancelled for never ending.
 
 
@@ -132,7 +133,7 @@ class _Tracer:
     def _compute(self, plan: Plan, step: Step, operands: list[_Traced]) -> Sequence[_Traced]:
         # A body may write into an operand that only it reads, and the samples are read again.
         samples = [operand.sample for operand in operands]
-        spare = [_copied(sample) for sample in samples]
+        spare = [_spare(operand) for operand in operands]
         started = time.thread_time()
         try:
             outcome = step.body(*spare)
@@ -241,5 +242,9 @@ def _replaced(
     return replaced
 
 
-def _copied(sample: Any) -> Any:
-    return sample.copy() if isinstance(sample, np.ndarray) and sample.flags.writeable else sample
+def _spare(operand: _Traced) -> Any:
+    """Of a large operand that varies, a lowering looks at the shape alone."""
+    sample = operand.sample
+    if not isinstance(sample, np.ndarray) or not sample.flags.writeable:
+        return sample
+    return sample if operand.varying is not None and sample.size > _LARGE else sample.copy()

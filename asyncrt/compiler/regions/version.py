@@ -13,6 +13,7 @@ from asyncrt.registry import threads
 Results = tuple[Any, ...]
 
 _TRIAL_NANOSECONDS = 10**10  # Rounding may keep a loop going that ended on NumPy.
+_PIECE = 1 << 16
 _TOLERANCE = 2e-3  # of the largest element. It is there to catch wrong code, not rounding.
 
 
@@ -70,6 +71,9 @@ def agree(results: Results | None, expected: Sequence[Array]) -> bool:
 def _agree(result: Array, expected: Array) -> bool:
     if expected.dtype.kind != "f" or result.shape != expected.shape:
         return np.array_equal(result, expected)
-    scale = np.abs(expected).max(initial=1e-2, where=np.isfinite(expected))
+    count = 1 + result.size // _PIECE  # Whole tensors would need several temporaries as large.
+    ours, theirs = (np.array_split(each.reshape(-1), count) for each in (result, expected))
+    scale = max(np.abs(piece).max(initial=1e-2, where=np.isfinite(piece)) for piece in theirs)
     with np.errstate(all="ignore"):
-        return np.allclose(result, expected, 0, _TOLERANCE * scale, equal_nan=True)
+        pairs = zip(ours, theirs, strict=True)
+        return all(np.allclose(a, b, 0, _TOLERANCE * scale, equal_nan=True) for a, b in pairs)

@@ -58,13 +58,13 @@ class Versions:
         fuel = int(min(self._body.threshold, 1e15) * 1000)
         executable = Executable(traced.graph, self._arenas, fuel, calls=self._policy.calls)
         version = Version(executable, math.inf)
-        for _ in range(2):  # The first run also faults the arena in.
-            started = time.thread_time()
-            results = version.trial(samples)
-            version.record(time.thread_time() - started)
-        if not agree(results, traced.results):
+        if not agree(version.trial(samples), traced.results):
             # Near a tie, rounding can rightly change an index. So other samples may do better.
             raise SampleFailed("its machine code disagrees with NumPy")
+        for _ in range(2):
+            started = time.thread_time()
+            version.trial(samples)
+            version.record(time.thread_time() - started)
         if version.seconds > max(_WORTH_COMPARING, _SLOWER * traced.seconds):
             raise Unsupported("it is quicker on NumPy")
         self._policy.versions += 1

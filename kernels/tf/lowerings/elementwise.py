@@ -159,6 +159,13 @@ def cast(call: Call, x: Tensor) -> Tensor:
     return x.astype(call.dtype)
 
 
+@lowering("Bitcast")
+def bitcast(call: Call, x: Tensor) -> Tensor:
+    if x.dtype.itemsize != call.dtype.itemsize or "b" in (x.dtype.kind, call.dtype.kind):
+        call.refuse("it does more than rename the bits of each element")
+    return apply("reinterpret", x, dtype=call.dtype)
+
+
 @lowering("Bucketize")
 def bucketize(call: Call, x: Tensor, *, boundaries: tuple[float, ...]) -> Tensor:
     if not boundaries:
