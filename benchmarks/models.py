@@ -20,11 +20,12 @@ from measuring import megabytes, row, run
 from model_zoo import catalogue, footprint
 from model_zoo.catalogue import BATCH, LARGE, SMALL, Model
 from model_zoo.engines import LITERT, ONNX_RUNTIME, TENSORFLOW, cores
-from model_zoo.timing import OURS, time_model
+from model_zoo.timing import OURS, time_every_batch_size, time_model
 
 ROWS = [
     "small",
     "batch",
+    "varying",
     "one-core",
     "all-cores",
     "published",
@@ -90,6 +91,12 @@ class Table:
     async def batch(self) -> None:
         mean = {ONNX_RUNTIME: 2.5, BEST: 0}
         await self._compare_all(self._built(SMALL, BATCH), self._peers, {}, mean)
+
+    async def varying(self) -> None:
+        for model in self._built(SMALL, BATCH):
+            times = await time_every_batch_size(model, self._options.warm_up)
+            name = model.name.replace(str(BATCH), f"1 to {BATCH}")
+            row(f"{name}: unprepared / each size warmed up", *times, at_most=1.5)
 
     async def one_core(self) -> None:
         models = self._built(LARGE)

@@ -7,6 +7,7 @@ import os
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,16 @@ class Arenas:
         return arena
 
 
+@dataclass(eq=False)
+class _Compiled:
+    address: int
+    library: jit.Library
+
+
+# The kernels of one model by their keys, each for as long as the code for some shape calls it.
+Kernels = weakref.WeakValueDictionary[str, _Compiled]
+
+
 class Executable:
     """The machine code of one graph.
 
@@ -83,6 +94,7 @@ class Executable:
         fuel: int = _ENDLESS,
         target: Target | None = None,
         calls: "array.array[int] | None" = None,
+        kernels: Kernels | None = None,
     ) -> None:
         """`entry` adds one to `calls[0]` each time that it gives an answer."""
         if not entry.structs_are_as_expected():
@@ -106,7 +118,13 @@ class Executable:
         arrays = [each for each in kept if isinstance(each, np.ndarray)]
         self.constant_bytes = {each.ctypes.data: each.nbytes for each in arrays}  # by address
         plan = memory.plan_memory(program)
-        functions = driver.emit_schedule(program, plan, target)
+        kernels = Kernels() if kernels is None else kernels
+
+        def compiled(key: str) -> int | None:
+            kept.append(found := kernels.get(key))
+            return None if found is None else found.address
+
+        functions, names = driver.emit_schedule(program, plan, target, compiled)
         self.has_loops = any(isinstance(statement, While) for statement in statements)
         self.is_shared = driver.LEAD in dict(functions[driver.RUN].declarations)
         if self.is_shared:
@@ -118,6 +136,8 @@ class Executable:
                 self.inputs, self.outputs, arena.ctypes.data, fuel, calls.buffer_info()[0]
             )
         library = jit.Library(functions, target)
+        for key, name in names.items():
+            kept.append(kernels.setdefault(key, _Compiled(library.addresses[name], library)))
         self.code_bytes = library.size
         self._owner, self._addresses = (library, kept), library.addresses
         self._arenas, self._arena_size = arenas, plan.size

@@ -1,8 +1,10 @@
 """Times one model on asyncrt and on its peers, in turns, having checked every answer."""
 
+import random
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from time import perf_counter
+from typing import Any
 
 from measuring import Job, side_by_side
 
@@ -62,3 +64,27 @@ async def time_model(model: Model, peers: Iterable[str], warm_up: float) -> dict
         if model.name not in _STATEFUL:
             model.check(await function(**inputs), f"{OURS}, once hot")
     return {name: time / count for (name, count), time in zip(counts.items(), times, strict=True)}
+
+
+async def time_every_batch_size(model: Model, warm_up: float) -> list[float]:
+    """Return the mean time of calls whose batch sizes vary: as it comes by itself, and at best."""
+    whole = model.arrays("in")
+    sizes = range(1, len(next(iter(whole.values()))) + 1)
+    calls = [{name: x[:size] for name, x in whole.items()} for size in sizes]
+    random.Random(0).shuffle(calls)
+
+    def sweeping(function: Callable[..., Any]) -> Job:
+        async def job() -> None:
+            for inputs in calls:
+                await function(**inputs)
+
+        return job
+
+    async with asyncrt.Runtime() as runtime:
+        unprepared, prepared = on_asyncrt(model, runtime), on_asyncrt(model, runtime)
+        for inputs in calls:
+            await prepared.warm_up(**inputs)
+        jobs, until = [sweeping(unprepared), sweeping(prepared)], perf_counter() + 2 * warm_up
+        while perf_counter() < until:
+            await jobs[0]()
+        return [seconds / len(calls) for seconds in await side_by_side(jobs, _ROUNDS, _TURN)]

@@ -140,11 +140,11 @@ def guarded_copy(array):
 class Compiled:
     """The last function of a program, compiled for operands like `samples`."""
 
-    def __init__(self, source, samples, target=None):
+    def __init__(self, source, samples, target=None, kernels=None):
         self.plan = Linker(source).link(source.functions[-1])
         graph = trace(self.plan, samples).graph
         with mock.patch.object(memory, "allocate", guarded):
-            self.executable = Executable(graph, Arenas(), target=target)
+            self.executable = Executable(graph, Arenas(), target=target, kernels=kernels)
 
     def native(self, *operands, helpers=0):
         with mock.patch.object(memory, "allocate", guarded):

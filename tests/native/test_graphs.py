@@ -8,6 +8,7 @@ import pytest
 
 from asyncrt.compiler.link import Linker
 from asyncrt.compiler.regions.tracing import trace
+from asyncrt.native.executable import Kernels
 from tests.native.support import F32, TRIALS, Compiled, Writer, numbers, program, targets
 
 SIZES = (1, 1, 2, 3, 4, 5, 8, 13, 16, 17, 24, 33, 70)
@@ -157,6 +158,20 @@ def test_a_narrow_product_keeps_an_infinity_to_its_own_row(columns, terms):
     x[3, 0] = x[9, -1] = np.inf
     for target in targets():
         Compiled(source, [x], target).check(x)
+
+
+def test_code_for_other_sizes_shares_kernels_and_outlives_their_first_owner():
+    writer, kernels, sizes = Writer(1), Kernels(), []
+    hidden = writer.op("Tanh", writer.op("MatMul", 0, numbers(40, 70)))
+    source = program(writer.function(writer.op("Softmax", hidden)))
+    compiled = None
+    for rows in (120, 121, 240, 119, 1, 5, 123):
+        compiled = Compiled(source, [numbers(rows, 40)], kernels=kernels)
+        compiled.check(numbers(rows, 40), helpers=1)
+        sizes.append(compiled.executable.code_bytes)
+    assert min(sizes[1:4]) < sizes[0] / 2
+    del compiled
+    assert not kernels
 
 
 def every_kind_of_float():

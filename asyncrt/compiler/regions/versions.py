@@ -14,7 +14,7 @@ from asyncrt.compiler.regions.keys import Key, batched_places, family_of, key_of
 from asyncrt.compiler.regions.policy import NativePolicy
 from asyncrt.compiler.regions.tracing import SampleFailed, Trace, trace
 from asyncrt.compiler.regions.version import Version, agree
-from asyncrt.native.executable import Arenas, Executable
+from asyncrt.native.executable import Arenas, Executable, Kernels
 from asyncrt.native.graph import Array, Unsupported
 from asyncrt.native.graph.rows import rows_are_independent
 from asyncrt.registry import threads
@@ -35,7 +35,7 @@ class Versions:
         self._body = body
         self._policy = policy
         self._ready = ready
-        self._arenas = Arenas()
+        self._arenas, self._kernels = Arenas(), Kernels()
         self._buckets: dict[Key, Bucket] = {}
         self._batched: Sequence[int] | None = ()  # None once padding has proved wrong
         self._padding: set[Key] = set()  # the families in which it has proved right
@@ -56,7 +56,9 @@ class Versions:
 
     def _compile(self, traced: Trace, samples: Sequence[Array]) -> Version:
         fuel = int(min(self._body.threshold, 1e15) * 1000)
-        executable = Executable(traced.graph, self._arenas, fuel, calls=self._policy.calls)
+        executable = Executable(
+            traced.graph, self._arenas, fuel, None, self._policy.calls, self._kernels
+        )
         version = Version(executable, math.inf)
         if not agree(version.trial(samples), traced.results):
             # Near a tie, rounding can rightly change an index. So other samples may do better.

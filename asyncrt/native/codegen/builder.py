@@ -2,7 +2,7 @@
 
 llvmlite has a builder too, but it keeps a cyclic graph of objects for each function. For a large
 model, collecting that garbage stops the event loop. This one keeps a line of text for each
-instruction, and equal functions can be found by comparing their text.
+instruction.
 """
 
 from __future__ import annotations
@@ -187,7 +187,7 @@ class Value:
 
 
 class Function(NamedTuple):
-    """A finished function. It has no name yet, so that equal ones compare equal."""
+    """A finished function. It has no name yet."""
 
     result: str
     definition: str

@@ -5,17 +5,20 @@ inputs and then the outputs. It returns false if it bails out. Each iteration of
 estimated nanoseconds of fuel, so a caller that cannot wait can bound a loop of unknown length.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from asyncrt.native.codegen import team, vectors
 from asyncrt.native.codegen.builder import I8, I64, POINTER, Builder, Function, Value
-from asyncrt.native.codegen.nests import KERNEL_PARAMETERS, SHARED_NANOSECONDS, emit_nest
+from asyncrt.native.codegen.nests import KERNEL_PARAMETERS, emit_nest
 from asyncrt.native.codegen.selection import emit_selection
 from asyncrt.native.schedule import statements as s
+from asyncrt.native.schedule.kernels import SHARED_NANOSECONDS, Kernel, kernel_of
 from asyncrt.native.schedule.memory import MemoryPlan
 from asyncrt.native.target import Target
 
 RUN, LEAD = "run", "lead"
+
+Lookup = Callable[[str], int | None]  # from a kernel's key to its address, if it is compiled
 
 _CHUNKS = 32  # for a kernel of middling length: enough to even out the threads' shares
 _LONGEST_CHUNK_NANOSECONDS = 500_000  # A run that is stopped ends with its current chunks.
@@ -26,21 +29,31 @@ def nanoseconds(statements: Sequence[s.Statement]) -> float:
     return sum(getattr(statement, "nanoseconds", 1) for statement in s.walk(statements))
 
 
-def emit_schedule(schedule: s.Schedule, memory: MemoryPlan, target: Target) -> dict[str, Function]:
-    """Return the kernels and `RUN`, by name. They call `LEAD` if any kernel is shared."""
-    return _Driver(schedule, memory, target).functions
+def emit_schedule(
+    schedule: s.Schedule, memory: MemoryPlan, target: Target, compiled: Lookup
+) -> tuple[dict[str, Function], dict[str, str]]:
+    """Return `RUN` and the new kernels by name, and those kernels' names by their keys.
+
+    `RUN` calls `LEAD` if any kernel is shared among threads.
+    """
+    driver = _Driver(schedule, memory, target, compiled)
+    return driver.functions, driver.names
 
 
 class _Driver:
-    def __init__(self, schedule: s.Schedule, memory: MemoryPlan, target: Target) -> None:
+    def __init__(
+        self, schedule: s.Schedule, memory: MemoryPlan, target: Target, compiled: Lookup
+    ) -> None:
+        self._compiled = compiled
         self._builder = builder = Builder(I8, POINTER, POINTER, POINTER, I64)
         self._tensors, self._arena, self._board, fuel = builder.parameters
         self._places = {buffer: i for i, buffer in enumerate([*schedule.inputs, *schedule.outputs])}
         self._offsets = memory.offsets
         self._target = target
-        self._names: dict[Function, str] = {}
+        self.functions: dict[str, Function] = {}
+        self.names: dict[str, str] = {}
         most = max((len(s.buffers_of(each)) for each in s.walk(schedule.statements)), default=1)
-        self._arguments = builder.stack(POINTER, most)
+        self._arguments = builder.stack(POINTER, most + 1)
         self._fuel = builder.stack(I64, 1)
         self._fuel.store(fuel)
         self._bail_out = builder.label()
@@ -48,7 +61,6 @@ class _Driver:
         builder.ret(builder.constant(I8, 1))
         builder.start(self._bail_out)
         builder.ret(builder.constant(I8, 0))
-        self.functions = {name: function for function, name in self._names.items()}
         self.functions[RUN] = builder.finish()
 
     def _statements(self, statements: Sequence[s.Statement]) -> None:
@@ -75,16 +87,28 @@ class _Driver:
         address = self._address(buffer).offset(view.offset, vectors.stored_type(buffer.dtype))
         return vectors.load(address, buffer.dtype, 1, 0, self._target)
 
+    def _kernel(self, kernel: Kernel) -> Value:
+        key = kernel.key
+        if (address := self._compiled(key)) is not None:
+            return self._builder.constant(POINTER, address)
+        if key not in self.names:
+            self.names[key] = name = f"kernel{len(self.names)}"
+            statement, outer, inner = kernel
+            if isinstance(statement, s.Nest):
+                self.functions[name] = emit_nest(statement, outer, inner, self._target)
+            else:
+                self.functions[name] = emit_selection(statement, self._target)
+        return self._builder.symbol(self.names[key], None, KERNEL_PARAMETERS)
+
     def _call(self, statement: s.Nest | s.Selection) -> None:
         builder = self._builder
-        if isinstance(statement, s.Nest):
-            function, tasks = emit_nest(statement, self._target)
-        else:
-            function, tasks = emit_selection(statement, self._target)
-        name = self._names.setdefault(function, f"kernel{len(self._names)}")
-        kernel = builder.symbol(name, None, KERNEL_PARAMETERS)
+        described, tasks = kernel_of(statement)
+        kernel = self._kernel(described)
         for place, buffer in enumerate(statement.buffers):
             self._arguments.offset(place, POINTER).store(self._address(buffer))
+        if isinstance(statement, s.Nest) and statement.rank:
+            size = builder.constant(I64, statement.shape[0])
+            self._arguments.offset(len(statement.buffers), POINTER).store(size)
         count, time = builder.constant(I64, tasks), statement.nanoseconds
         if tasks == 1 or time < SHARED_NANOSECONDS:
             builder.call_void(kernel, self._arguments, count.like(0), count)

@@ -1,12 +1,10 @@
 """The code of one loop nest.
 
-Every kernel is `void kernel(void **buffers, int64 begin, int64 end)`, and does a range of its
-*tasks*, so that threads can share it. Addresses are arguments, so equal layers share one kernel.
+Every kernel is `void kernel(void **buffers, int64 begin, int64 end)`, and does that range of its
+tasks. The size of the nest's first axis follows the addresses in `buffers`.
 """
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from asyncrt.native.codegen import vectors
 from asyncrt.native.codegen.builder import I64, POINTER, Builder, Function, Value
@@ -17,18 +15,10 @@ from asyncrt.native.schedule.tiling import weight
 from asyncrt.native.target import Target
 
 KERNEL_PARAMETERS = (POINTER, I64, I64)
-SHARED_NANOSECONDS = 20_000  # A kernel that takes less is not worth sharing among threads.
-
-_ENOUGH_TASKS = 64
 
 
-class Kernel(NamedTuple):
-    function: Function
-    tasks: int
-
-
-def emit_nest(nest: s.Nest, target: Target) -> Kernel:
-    return _NestWriter(nest, target).write()
+def emit_nest(nest: s.Nest, outer: Sequence[int], inner: int | None, target: Target) -> Function:
+    return _NestWriter(nest, target).write(outer, inner)
 
 
 class _NestWriter:
@@ -38,10 +28,6 @@ class _NestWriter:
         self._builder = Builder(None, *KERNEL_PARAMETERS, scales_floats=target.scales_floats)
         self._elements = Elements(self._builder, nest, target)
         vector_axis, width, row_axis, rows, _, group = nest.tiling
-        self._extents = [
-            width if axis == vector_axis else rows if axis == row_axis else 1
-            for axis in range(nest.rank)
-        ]
         self._columns = [Point({})]
         if vector_axis is not None and not nest.is_along_terms:
             lanes = target.lanes // group
@@ -51,25 +37,26 @@ class _NestWriter:
             ]
         self._rows = [{}] if row_axis is None else [{row_axis: row} for row in range(rows)]
 
-    def _tiles(self, axis: int) -> int:
-        return -(-self._nest.shape[axis] // self._extents[axis])
+    def _size(self, axis: int) -> Value:
+        return self._builder.constant(INDEX, self._nest.shape[axis]) if axis else self._first_size
 
-    def write(self) -> Kernel:
+    def _tiles(self, axis: int) -> Value:
+        if axis:
+            return self._builder.constant(INDEX, self._nest.tiles(axis))
+        extent = self._nest.extent(0)
+        return (self._first_size + (extent - 1)) / extent
+
+    def write(self, outer: Sequence[int], inner: int | None) -> Function:
         builder, nest, elements = self._builder, self._nest, self._elements
         table, begin, end = builder.parameters
         pointers = [
             elements.offset(table.offset(place, POINTER).load(POINTER), place, access.view.offset)
             for place, access in enumerate(nest.accesses)
         ]
+        self._first_size = table.offset(len(pointers), POINTER).load(INDEX)
         if (row := nest.row) is not None:
             index = clamped(elements.load(pointers, row.access, Point({})), row.limit)
             pointers[0] = elements.offset(pointers[0], 0, index * row.stride)
-        # A task's number is taken apart by division, so the innermost axis has a plain loop
-        # instead, unless that would leave too few tasks to share.
-        outer = [axis for axis in nest.tiling.order if self._tiles(axis) > 1]
-        enough = math.prod(map(self._tiles, outer[:-1])) >= _ENOUGH_TASKS
-        inner = outer.pop() if outer and (enough or nest.nanoseconds < SHARED_NANOSECONDS) else None
-        tasks = math.prod(map(self._tiles, outer))
 
         def task(number: Value, _: object) -> None:
             corner, number = pointers, number.convert(INDEX)
@@ -81,21 +68,21 @@ class _NestWriter:
             if inner is None:
                 self._tile(corner)
             else:
-                count = self._tiles(inner)
+                count = self._tiles(inner).convert(I64)
                 builder.count(0, count, lambda i, _: self._tile(self._to_tile(corner, inner, i)))
 
-        if tasks == 1:
+        if not outer:
             builder.count(0, 1, task)
         else:
             builder.count(begin, end, task)
         builder.ret()
-        return Kernel(builder.finish(), tasks)
+        return builder.finish()
 
     def _to_tile(self, pointers: Pointers, axis: int, number: Value) -> list[Value]:
-        size, extent = self._nest.shape[axis], self._extents[axis]
+        size, extent = self._nest.shape[axis], self._nest.extent(axis)
         start = number * extent
-        if size % extent:
-            start = start.intrinsic("umin", size - extent)
+        if size % extent or (axis == 0 and extent > 1):
+            start = start.intrinsic("umin", (self._size(axis) - extent).convert(start.type))
         moved = self._elements.moved(pointers, axis, start)
         for place, access in enumerate(self._nest.accesses):
             if access.panel_stride and axis == self._nest.tiling.vector_axis:

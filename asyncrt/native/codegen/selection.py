@@ -6,8 +6,8 @@ such vector holds, each further pass over the row finds the largest below those 
 """
 
 from asyncrt.native.codegen import vectors
-from asyncrt.native.codegen.builder import I64, Builder, Type, Value
-from asyncrt.native.codegen.nests import KERNEL_PARAMETERS, Kernel
+from asyncrt.native.codegen.builder import I64, Builder, Function, Type, Value
+from asyncrt.native.codegen.nests import KERNEL_PARAMETERS
 from asyncrt.native.graph import INT64
 from asyncrt.native.schedule.statements import Selection
 from asyncrt.native.target import Target
@@ -17,7 +17,7 @@ _KEPT_BY_A_PASS = 32
 _CHUNK = 8  # keys that are skipped together if none of them is among the best so far
 
 
-def emit_selection(selection: Selection, target: Target) -> Kernel:
+def emit_selection(selection: Selection, target: Target) -> Function:
     builder = Builder(None, *KERNEL_PARAMETERS)
     table, begin, end = builder.parameters
     results, keys = (table.offset(place, table.type).load(table.type) for place in range(2))
@@ -44,7 +44,7 @@ def emit_selection(selection: Selection, target: Target) -> Kernel:
 
     builder.count(begin, end, select)
     builder.ret()
-    return Kernel(builder.finish(), selection.rows)
+    return builder.finish()
 
 
 def _largest_below(keys: Value, length: int, ceiling: Value | None, kept: int) -> Value:

@@ -100,6 +100,14 @@ class Nest:
     def buffers(self) -> list[Buffer]:
         return [access.buffer for access in self.accesses]
 
+    def extent(self, axis: int) -> int:
+        """How far a tile reaches along one of the result's axes."""
+        tiling = self.tiling
+        return {tiling.row_axis: tiling.rows, tiling.vector_axis: tiling.width}.get(axis, 1)
+
+    def tiles(self, axis: int) -> int:
+        return -(-self.shape[axis] // self.extent(axis))
+
     @property
     def is_along_terms(self) -> bool:
         """Whether its vectors lie along an axis that is reduced."""
