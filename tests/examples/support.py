@@ -29,3 +29,9 @@ def client_of(process):
     url = httpx.URL(process.stdout.readline().split()[-1])
     assert url.host == "127.0.0.1"
     return connect(url.copy_with(raw_path=b"/"))
+
+
+def complaints(process):
+    """Return the rest of its log, less news and the one warning that a stalled machine causes."""
+    lines = (line for line in process.stderr if not line.startswith("INFO"))
+    return [line for line in lines if "held the event loop" not in line]

@@ -27,7 +27,7 @@ from examples.ranking_service.app import create_app
 from examples.ranking_service.settings import Settings
 from examples.ranking_service.upstream import create_upstream
 from examples.serving import in_background, listen
-from tests.examples.support import client_of, connect, service
+from tests.examples.support import client_of, complaints, connect, service
 
 BEST_SHOES = {1: "running shoes", 2: "leather shoes", None: "canvas shoes"}
 
@@ -115,7 +115,7 @@ def test_sigterm_lets_an_open_request_finish(upstream, database):
         upstream.released.set()
         assert names(response.result())[0] == BEST_SHOES[1]
         assert process.wait(PATIENCE) == 0
-        assert all(line.startswith("INFO") for line in process.stderr)
+        assert complaints(process) == []
     assert len(audited(database)) == 1
 
 

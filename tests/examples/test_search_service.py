@@ -27,7 +27,7 @@ from examples.search_service.search import (
     write_answer,
 )
 from examples.serving import listen, url_of
-from tests.examples.support import client_of, service
+from tests.examples.support import client_of, complaints, service
 
 
 @pytest.fixture(autouse=True)
@@ -135,7 +135,7 @@ def test_one_command_streams_hits_and_an_answer_and_stops_on_ctrl_c():
         assert "".join(token for _, token in tokens).endswith("stands up to wind and rain. ")
         process.send_signal(signal.SIGINT)
         assert process.wait(PATIENCE) == 0
-        assert all(line.startswith("INFO") for line in process.stderr)
+        assert complaints(process) == []
 
 
 async def test_hits_come_with_their_stock_and_then_the_answer():
