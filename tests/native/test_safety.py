@@ -90,10 +90,12 @@ async def test_an_endless_loop_leaves_the_event_loop_and_is_cancelled(running):
 
 
 async def test_without_threads_an_endless_loop_can_still_be_cancelled():
-    function = load(countdown(), threads=0)
+    runtime = asyncrt.Runtime(native="always", compile="auto", threads=0, cost_threshold=10_000)
+    function = runtime.load(countdown())["main"]
     assert float(await function(np.float32(3))) == 0
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(function(np.float32(0.5)), 0.05)
+    assert runtime.stats()["native"]["fallbacks"] == 1
 
 
 async def test_a_call_can_be_cancelled_while_it_waits_for_the_compiler():

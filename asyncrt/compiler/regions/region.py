@@ -85,6 +85,8 @@ class Region:
         version = self._versions.get(key)
         if version is not None:
             version.used = time.monotonic()
+            if version.wasted and self.policy.waits:
+                return None  # A warm-up asks for code that needs no padding.
             if version.wasted > _PRICE and version.wasted > _WASTE * self._price():
                 version.wasted = 0.0
                 self._start(key, operands)
@@ -97,7 +99,7 @@ class Region:
     def call(self, version: Version, operands: Sequence[Any]) -> Results | None:
         """Run a version that `fits` on the loop."""
         results = version.call(operands)
-        if results is None and version.executable.has_loops:
+        if results is None and version.executable.has_loops and self.policy.threads:
             # It may only have run out of time, which a worker will find out.
             version.seconds = math.inf
         quick = version.seconds <= min(_QUICK, self.limit)
@@ -160,10 +162,15 @@ class Region:
         # that is too large to copy, the worst that follows is a failed comparison with NumPy.
         samples = [each if _are_huge([each]) else each.copy() for each in operands]
         job = functools.partial(self._compile, key, samples, not self.policy.waits, compiling.done)
-        if self.policy.threads:
+        if not self.policy.threads:
+            with background.fork_lock:
+                job()
+            return compiling
+        try:
             background.submit(job)
-        else:
-            job()
+        except RuntimeError:  # The system has no thread to give. A later call will try again.
+            self._compiling.pop(key, None)
+            compiling.done.set_result(None)
         return compiling
 
     def _compile(self, key: Key, samples: list[Any], may_pad: bool, done: AsyncValue[None]) -> None:

@@ -82,10 +82,12 @@ class _Driver:
             return self._tensors.offset(self._places[buffer], POINTER).load(POINTER)
         return self._arena.offset(self._offsets[buffer])
 
+    def _start(self, access: s.Access) -> Value:
+        buffer, view, _ = access
+        return self._address(buffer).offset(view.offset, vectors.stored_type(buffer.dtype))
+
     def _read(self, scalar: s.Access) -> Value:
-        buffer, view, _ = scalar
-        address = self._address(buffer).offset(view.offset, vectors.stored_type(buffer.dtype))
-        return vectors.load(address, buffer.dtype, 1, 0, self._target)
+        return vectors.load(self._start(scalar), scalar.buffer.dtype, 1, 0, self._target)
 
     def _kernel(self, kernel: Kernel) -> Value:
         key = kernel.key
@@ -104,11 +106,13 @@ class _Driver:
         builder = self._builder
         described, tasks = kernel_of(statement)
         kernel = self._kernel(described)
-        for place, buffer in enumerate(statement.buffers):
-            self._arguments.offset(place, POINTER).store(self._address(buffer))
-        if isinstance(statement, s.Nest) and statement.rank:
-            size = builder.constant(I64, statement.shape[0])
-            self._arguments.offset(len(statement.buffers), POINTER).store(size)
+        if isinstance(statement, s.Nest):
+            sizes = [builder.constant(I64, size) for size in statement.shape[:1]]
+            arguments = [*map(self._start, statement.accesses), *sizes]
+        else:
+            arguments = list(map(self._address, statement.buffers))
+        for place, argument in enumerate(arguments):
+            self._arguments.offset(place, POINTER).store(argument)
         count, time = builder.constant(I64, tasks), statement.nanoseconds
         if tasks == 1 or time < SHARED_NANOSECONDS:
             builder.call_void(kernel, self._arguments, count.like(0), count)

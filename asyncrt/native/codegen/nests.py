@@ -49,10 +49,7 @@ class _NestWriter:
     def write(self, outer: Sequence[int], inner: int | None) -> Function:
         builder, nest, elements = self._builder, self._nest, self._elements
         table, begin, end = builder.parameters
-        pointers = [
-            elements.offset(table.offset(place, POINTER).load(POINTER), place, access.view.offset)
-            for place, access in enumerate(nest.accesses)
-        ]
+        pointers = [table.offset(i, POINTER).load(POINTER) for i in range(len(nest.accesses))]
         self._first_size = table.offset(len(pointers), POINTER).load(INDEX)
         if (row := nest.row) is not None:
             index = clamped(elements.load(pointers, row.access, Point({})), row.limit)

@@ -39,7 +39,7 @@ def kernel_of(statement: Nest | Selection) -> tuple[Kernel, int]:
     enough = math.prod(map(tiles, outer[:-1])) >= _ENOUGH_TASKS
     inner = outer.pop() if outer and (enough or nest.nanoseconds < SHARED_NANOSECONDS) else None
     accesses = [
-        Access(Buffer(0, buffer.dtype), View((), view.strides, view.offset), panel_stride)
+        Access(Buffer(0, buffer.dtype), View((), view.strides), panel_stride)
         for buffer, view, panel_stride in nest.accesses
     ]
     shape = (0, *nest.shape[1:]) if nest.rank else nest.shape
