@@ -51,7 +51,8 @@ class _ClusterLaunch(Launch):
                 launch._readers.append(self)
                 self._awaited += 1
         self.started = self.request.scheduler.now()
-        task = ClusterTask(cluster, self.request.scheduler, step, operands, self._task_ended)
+        call = cluster, self.request.scheduler, step, operands, self._task_ended
+        task = self.context.copy().run(ClusterTask, *call)
         self._remote: ClusterTask | None = task
         if step.shipping.early:  # Then it has no options, so its owner is the frame.
             frame = cast(Frame, owner)

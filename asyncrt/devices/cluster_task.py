@@ -7,7 +7,7 @@ import functools
 import os
 import pickle
 from collections.abc import Callable, Sequence
-from contextvars import Context
+from contextvars import Context, copy_context
 from typing import Any, NamedTuple
 
 import dask.base
@@ -194,4 +194,5 @@ def _pack(step: Step, arguments: Sequence[Any]) -> tuple[bytes, list[ClusterTask
             source = sources.setdefault(operand.task, len(sources))
             links.append((position, source, operand.position))
             operands[position] = None
-    return worker.pack(step, operands, links, cluster_worker.dumps), list(sources)
+    deadline = worker.deadline_in(copy_context())
+    return worker.pack(step, operands, links, deadline, cluster_worker.dumps), list(sources)

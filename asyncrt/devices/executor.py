@@ -72,9 +72,10 @@ class _Submission(FusingLaunch):
             yield stage
 
     def _stage(self, step: Step, operands: list[Any], links: Sequence[worker.Link]) -> Any:
+        deadline = worker.deadline_in(self.context)
         if self._caller is None:
-            return worker.pack(step, operands, links, worker.dumps)
-        return step.shipping.recipe, operands, links
+            return worker.pack(step, operands, links, deadline, worker.dumps)
+        return step.shipping.recipe, operands, links, deadline
 
     def _ended(self, future: Future[Any]) -> None:
         self.request.scheduler.post(self._report)

@@ -9,26 +9,35 @@ import pickle
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from contextvars import Context
-from time import perf_counter
+from time import perf_counter, time
 from types import CoroutineType
 from typing import Any
 
 from asyncrt.compiler.plan import Step
 from asyncrt.compiler.recipes import Recipe
 from asyncrt.devices.errors import Dumps, Raised
+from asyncrt.runtime.core.terms import TERMS, History, Terms
 
 _CACHED_BODIES = 1024
 
 # The position of an operand that is still to be made, which earlier stage makes it, and its
 # position among that stage's values.
 Link = tuple[int, int, int]
-# One call of one kernel. It is a plain tuple, as that pickles several times faster than a class.
-Stage = tuple[Recipe | bytes, list[Any], Sequence[Link]]
+# One call of one kernel, and its deadline by the wall clock, which other processes share. It is a
+# plain tuple, as that pickles several times faster than a class.
+Stage = tuple[Recipe | bytes, list[Any], Sequence[Link], float | None]
 # The seconds that each stage took, and the values or the error of the last one.
 Report = tuple[list[float], list[Any] | Raised]
 
 
-def pack(step: Step, operands: list[Any], links: Sequence[Link], dumps: Dumps) -> bytes:
+def deadline_in(context: Context) -> float | None:
+    left = context[TERMS].remaining() if TERMS in context else None
+    return None if left is None else time() + left
+
+
+def pack(
+    step: Step, operands: list[Any], links: Sequence[Link], deadline: float | None, dumps: Dumps
+) -> bytes:
     """Pickle a stage.
 
     An engine only ever sees bytes. What it cannot unpickle would break it for every request,
@@ -37,7 +46,7 @@ def pack(step: Step, operands: list[Any], links: Sequence[Link], dumps: Dumps) -
     pickles = step.shipping.pickles
     if dumps not in pickles:
         pickles[dumps] = dumps(step.shipping.recipe)
-    return dumps((pickles[dumps], operands, links))
+    return dumps((pickles[dumps], operands, links, deadline))
 
 
 def as_outcome(values: list[Any]) -> Any:
@@ -47,11 +56,13 @@ def as_outcome(values: list[Any]) -> Any:
 
 def run_stage(stage: Stage | bytes, sources: Sequence[Sequence[Any]], context: Context) -> Any:
     """Return the list of the kernel's values."""
-    recipe, operands, links = pickle.loads(stage) if isinstance(stage, bytes) else stage
+    recipe, operands, links, deadline = pickle.loads(stage) if isinstance(stage, bytes) else stage
     body, own_context, count = _bound(recipe)
     for position, source, index in links:
         operands[position] = sources[source][index]
     context = (context if own_context is None else own_context).copy()
+    if deadline is not None and TERMS not in context:
+        context.run(TERMS.set, Terms(deadline, 0, time, History(), None))
     try:
         outcome = context.run(body, *operands)
         while type(outcome) is CoroutineType:

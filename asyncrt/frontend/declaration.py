@@ -73,10 +73,10 @@ class Declaration:
         return method
 
     def faked_by(self, fake: Callable[..., Any]) -> Declaration:
-        """Return the same kernel with another body, which shares this one's limit."""
+        """Return the kernel with another body, which shares its limit and runs in this process."""
         if self.is_stream and not is_stream(fake):
             fake = functools.partial(_items_of, fake)
-        faked = self._sibling(self.function, self.options)
+        faked = self._sibling(self.function, replace(self.options, device=None))
         faked.function = MethodType(fake, self.function.__self__) if self.unbound else fake  # type: ignore[attr-defined]
         faked._variant = faked
         return faked

@@ -96,7 +96,7 @@ class Function(Generic[_P, _R]):
         would inside a traced one, and otherwise on the default runtime.
         """
         engine = own = (self._runtime or default_runtime())._engine
-        if self._runtime is None and type(caller := CURRENT.get(None)) is Body:
+        if self._runtime is None and type(caller := CURRENT.get(None)) is Body and not caller.ended:
             engine = caller.host.engine() or own
         if OPEN and (faked := in_this_block((self, engine), lambda: self._link_on(engine, True))):
             return cast(LoadedFunction, faked)

@@ -251,8 +251,7 @@ def _is_method_of(instance: object, declaration: Declaration) -> bool:
     kinds = [kind for kind in type(instance).__mro__ if kind.__module__ != "builtins"]
     members = (member for kind in kinds for member in vars(kind).values())
     return any(
-        isinstance(member, FunctionType | KernelMethod)
-        and vars(member).get("_declaration") is declaration
+        isinstance(member, FunctionType) and vars(member).get("_declaration") is declaration
         for member in members
     )
 

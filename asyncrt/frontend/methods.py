@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, TypeVar
@@ -40,39 +41,60 @@ def is_defined_in_a_class(function: Callable[..., Any]) -> bool:
 
 
 class KernelMethod:
-    """A kernel in a class. It binds as a function does, and its `submit` binds too.
+    """A kernel in a class. It passes for a function in every way, but its `submit` binds too.
 
-    A bound method looks its attributes up on its function, which would lose `self`. So the
-    function of each bound method is a copy of this object whose `submit` has the instance.
+    Python's own bound method looks `submit` up on its function, which would lose `self`.
     """
 
-    __wrapped__: Callable[..., Any]
-    submit: Callable[..., Any]
+    __slots__ = ("__weakref__", "_call")
+    _call: Any
 
-    def __init__(self, call: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, call)
-        self.submit = call.submit  # type: ignore[attr-defined]
+    def __init__(self, call: Any) -> None:
+        object.__setattr__(self, "_call", call)
+
+    def __getattribute__(self, name: str) -> Any:
+        is_own = name in ("_call", "__get__", "__call__", "__reduce_ex__")
+        return object.__getattribute__(self, name) if is_own else getattr(self._call, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._call, name, value)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__wrapped__(*args, **kwargs)
+        return self._call(*args, **kwargs)
 
-    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
-        if instance is None:
-            return self.__wrapped__
-        function = object.__new__(KernelMethod)
-        vars(function).update(vars(self), submit=functools.partial(self.submit, instance))
-        return MethodType(function, instance)
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self._call if instance is None else _BoundKernel(self._call, instance)
 
-    def __getattr__(self, name: str) -> Any:
-        """It has a function's other attributes, such as `__code__`, for those who inspect it."""
-        return getattr(object.__getattribute__(self, "__wrapped__"), name)
+    def __reduce_ex__(self, protocol: object) -> Any:
+        """Under `staticmethod` its name leads to this very object, and otherwise to the kernel."""
+        named: Any = sys.modules.get(self.__module__)
+        for name in self._call.__qualname__.split("."):
+            named = getattr(named, name, None)
+        return self._call.__qualname__ if named is self else (KernelMethod, (self._call,))
+
+
+class _BoundKernel:
+    """It passes for a bound method in the same way."""
+
+    __slots__ = ("__weakref__", "_method")
+
+    def __init__(self, call: Any, instance: object) -> None:
+        self._method = MethodType(call, instance)
+
+    def __getattribute__(self, name: str) -> Any:
+        method = object.__getattribute__(self, "_method")
+        if name == "submit":
+            return functools.partial(method.submit, method.__self__)
+        return method if name == "_method" else getattr(method, name)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._method(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:
-        same = other.__wrapped__ if isinstance(other, KernelMethod) else other
-        return same is self.__wrapped__
+        return self._method == (other._method if type(other) is _BoundKernel else other)
 
     def __hash__(self) -> int:
-        return hash(self.__wrapped__)
+        return hash(self._method)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return KernelMethod, (self.__wrapped__,)
+    def __repr__(self) -> str:
+        return repr(self._method)

@@ -49,3 +49,6 @@ def is_stream(function: Any) -> bool:
         hasattr(function, "_records_in_a_trace")
         and is_stream(getattr(function, "__wrapped__", None))
     )
+
+
+mark_as_async(WithOptions)  # Its instances find the mark on their class.

@@ -24,7 +24,7 @@ from asyncrt.runtime.launch.base import Launch
 from asyncrt.runtime.launch.batching import Batchers
 from asyncrt.runtime.launch.limits import Slots
 from asyncrt.runtime.launch.on_loop import Deferrals
-from asyncrt.runtime.launch.queues import WaitQueue, priority_of, skip_queue
+from asyncrt.runtime.launch.queues import WaitQueue, priority_of
 from asyncrt.runtime.launch.routes import Pools, launch_on_device, launchers
 from asyncrt.runtime.settings import Settings
 from asyncrt.runtime.statistics import Tally
@@ -67,7 +67,7 @@ class LoopState:
         self.defer = turns.add
         # A bound method would put this state in a cycle, and keep a dropped model's with it.
         count_batch = functools.partial(LoopState._count_batch, weakref.proxy(self))
-        self.batchers = Batchers(pools and pools.timers, count_batch)
+        self.batchers = Batchers(pools and pools.timers, settings.threads, count_batch)
         self.timeouts = Timeouts(self.scheduler.clock)
         self.slots: dict[object, Slots] = {}
         on_device = functools.partial(launch_on_device, settings.devices)
@@ -130,12 +130,12 @@ class LoopState:
         elif self.closed:
             request.discard()
             raise Closed("the runtime is closed")
-        elif error := self.queued.refusal(request, "") or self._make_place_for(request):
+        elif error := self.queued.refusal(request) or self._make_place_for(request):
             request.discard()
             self.measure("shed", request.name, 1)
             raise error
         else:
-            self.queued.add(request, "")
+            self.queued.add(request)
 
     def _make_place_for(self, request: Request) -> Overloaded | None:
         """A full queue sheds its lowest priority. Return the error if that is `request`'s."""
@@ -169,8 +169,8 @@ class LoopState:
         if takes_room:
             self.room -= 1
             if self._is_limited:
-                self._admitted[request] = self.scheduler.now()
-                skip_queue(request, "")
+                self._admitted[request] = now = self.scheduler.now()
+                self.queued.serve(request, now)
         request.context.run(CURRENT.set, request)
 
     def release(self, request: Request) -> None:
@@ -197,7 +197,7 @@ class LoopState:
         self.queued.shed()
         self.room += 1
         if self.queued:
-            admitted = self.queued.serve(self.queued.first())
+            admitted = self.queued.serve_first()
             self.start_quietly(admitted, takes_room=True)
             self.scheduler.enqueue(admitted)
 

@@ -15,7 +15,7 @@ class WithOptions:
 
     def __init__(self, function: Any, name: str, options: CallOptions) -> None:
         self.__wrapped__ = function
-        self.__name__ = name
+        self.__name__, self.__doc__ = name, function.__doc__
         self._options = options
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -36,6 +36,11 @@ class WithOptions:
 
     def execute(self, *args: Any) -> NoReturn:
         raise TypeError("options apply to a call that is awaited; `cancel` an execution instead")
+
+    def __get__(self, instance: object, owner: type | None = None) -> WithOptions:
+        bind = getattr(self.__wrapped__, "__get__", None)
+        bound = self.__wrapped__ if bind is None else bind(instance, owner)
+        return WithOptions(bound, self.__name__, self._options)
 
     def _bind_to(self, runtime: Any) -> WithOptions:
         return WithOptions(runtime.load(self.__wrapped__), self.__name__, self._options)

@@ -315,11 +315,17 @@ class Request:
         self._end_if_idle()
 
     def _abandon(self, activities: list[Activity], spare_effects: bool) -> None:
-        # A submission settles as it is abandoned, and the request must not end in the middle.
+        def abandon_each() -> None:
+            for activity in activities:
+                if not activity.abandon(spare_effects):
+                    self._pending.pop(activity, None)
+
+        self.while_held(abandon_each)
+
+    def while_held(self, action: Callable[[], None]) -> None:
+        """Call `action`, which may settle activities. The request does not end in the middle."""
         self._pending[guard := _Guard(stays=True)] = None
-        for activity in activities:
-            if not activity.abandon(spare_effects):
-                self._pending.pop(activity, None)
+        action()
         del self._pending[guard]
 
     def discard(self) -> None:

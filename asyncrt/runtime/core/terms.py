@@ -26,18 +26,25 @@ class History:
     """How long one function's calls took to end after they had left each queue."""
 
     def __init__(self) -> None:
-        self.seconds: dict[str, deque[float]] = {}  # by the queue's kernel
+        # By the queue's name, and whether it was the last time that the call left it or the first.
+        self.seconds: dict[tuple[str, bool], deque[float]] = {}
         self.updated = -math.inf
+        self.overloaded_until = -math.inf  # the deadline of the latest call that was refused
 
 
 class Terms:
     __slots__ = (
-        *("deadline", "priority", "binding", "error", "on_expiry"),
-        *("_now", "_history", "_left_queues"),
+        *("deadline", "priority", "binding", "error", "home", "on_expiry", "joined"),
+        *("_now", "_history", "_outer", "_left"),
     )
 
     def __init__(
-        self, deadline: float, priority: float, now: Callable[[], float], history: History
+        self,
+        deadline: float,
+        priority: float,
+        now: Callable[[], float],
+        history: History,
+        outer: Terms | None,
     ) -> None:
         self.deadline = deadline
         self.priority = priority
@@ -45,10 +52,13 @@ class Terms:
         # like any other work, and so does a task that has outlived the call.
         self.binding = deadline < math.inf
         self.error: TimeoutError | None = None  # once it has passed
+        self.home: object = None  # the scheduler on whose loop `on_expiry` is called
         self.on_expiry: dict[object, Callable[[], None]] = {}
         self._now = now
         self._history = history
-        self._left_queues: dict[str, float] = {}
+        self._outer = outer if outer is not None and outer.binding else None
+        self.joined: set[str] = self._outer.joined if self._outer else set()  # names of queues
+        self._left: dict[tuple[str, bool], float] = {}  # when, keyed as in the history
 
     @classmethod
     def of_batch(cls, callers: Sequence[Terms | None]) -> Terms | None:
@@ -59,26 +69,45 @@ class Terms:
         latest = max(given, key=lambda terms: terms.deadline)
         all_bind = all(terms is not None and terms.binding for terms in callers)
         priority = max(terms.priority if terms else 0 for terms in callers)
-        joint = cls(
-            latest.deadline if all_bind else math.inf, priority, latest._now, latest._history
-        )
-        joint._left_queues = latest._left_queues
-        return joint
+        deadline = latest.deadline if all_bind else math.inf
+        return cls(deadline, priority, latest._now, History(), latest)
 
     def remaining(self) -> float | None:
         if self.binding:
             return max(0.0, self.deadline - self._now())
         return None if self.error is None else 0.0
 
-    def leave_queue(self, kernel: str) -> None:
-        self._left_queues[kernel] = self._now()
+    def leave(self, queue: str) -> None:
+        self.joined.add(queue)
+        self._left[queue, True] = now = self._now()
+        self._left.setdefault((queue, False), now)
+        if self._outer is not None:
+            self._outer.leave(queue)
 
-    def needed_after(self, kernel: str) -> float:
-        """Return the seconds that the call is likely to take once it has left a kernel's queue."""
-        history = self._history
-        seconds = typical(history.seconds[kernel]) if kernel in history.seconds else 0.0
+    def note_refusal(self) -> None:
+        self._history.overloaded_until = self.deadline
+        if self._outer is not None:
+            self._outer.note_refusal()
+
+    def is_overloaded(self) -> bool:
+        """Whether any queue has lately refused a call of this function, or of one around it."""
+        lately = self._now() < self._history.overloaded_until
+        return lately or bool(self._outer and self._outer.is_overloaded())
+
+    def has_left(self, queue: str) -> bool:
+        return (queue, False) in self._left or bool(self._outer and self._outer.has_left(queue))
+
+    def spare(self, queue: str) -> float:
+        """Return how long the call can wait in a queue and still be likely to end in time."""
+        history, now = self._history, self._now()
+        key = queue, (queue, False) in self._left
+        needed = typical(history.seconds[key]) if key in history.seconds else 0.0
         # Only successes update the history, so one that refuses every call must not last.
-        return seconds if self._now() - history.updated < _STALE_SECONDS + seconds else 0.0
+        if now - history.updated > _STALE_SECONDS + needed:
+            needed = 0.0
+        outer = self._outer
+        around = outer.spare(queue) if outer is not None and outer.binding else math.inf
+        return min(self.deadline - now - needed, around)
 
     def expire(self, error: TimeoutError) -> None:
         self.binding, self.error = False, error
@@ -89,8 +118,8 @@ class Terms:
         if succeeded and self.binding:
             history, now = self._history, self._now()
             history.updated = now
-            for kernel, left in self._left_queues.copy().items():
-                history.seconds.setdefault(kernel, durations()).append(now - left)
+            for key, left in self._left.copy().items():
+                history.seconds.setdefault(key, durations()).append(now - left)
         self.binding = False
 
 

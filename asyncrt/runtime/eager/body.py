@@ -13,6 +13,7 @@ from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.request import CURRENT, Request
 from asyncrt.runtime.core.terms import TERMS
 from asyncrt.runtime.eager.interrupts import Interrupt, Interrupter
+from asyncrt.runtime.eager.submission import Submission
 from asyncrt.runtime.loop_state import LoopState
 from asyncrt.values.async_value import wake
 
@@ -27,24 +28,25 @@ class Body(Request):
     never counts as `stopped`.
     """
 
-    __slots__ = ("_ambient", "_clean_up", "_failure", "_interrupt", "_terms", "_tokens", "_waiter")
+    __slots__ = ("_clean_up", "_failure", "_interrupt", "_terms", "_tokens", "_waiter", "ambient")
     host: LoopState
 
     def __init__(self, host: LoopState, name: str, interrupt: Interrupt) -> None:
         Request.__init__(self, host, name, copy_context())
         self._interrupt: Interrupt | None = interrupt  # None once the block has ended
-        self._ambient = sys.exception()  # the caller's own, if it is handling one
+        self.ambient = sys.exception()  # the caller's own, if it is handling one
         self._clean_up = _NONE
         self._failure: Failure | None = None
         self._waiter: Future[None] | None = None
         self._tokens: list[Token[Any]] = []
-        self._terms = self.context.get(TERMS)
+        terms = self.context.get(TERMS)
+        self._terms = terms if terms is not None and terms.home is self.scheduler else None
         self._pending[self] = None
 
     async def begin(self) -> None:
         """Wait for admission. Unless this raises, `end` or `drop` must follow."""
         if self._terms is not None:
-            self._terms.on_expiry[self] = self._withdraw_all
+            self._terms.on_expiry[self] = self._withdraw_all_but_clean_up
         if self.host.admit_unobserved(self):
             self._tokens.append(CURRENT.set(self))
             return
@@ -103,18 +105,17 @@ class Body(Request):
         self.scheduler.post(lambda: self.settle(self))
 
     def _end_with(self, error: BaseException) -> None:
-        """Withdraw all but the clean-up: what was submitted while this error was on its way out."""
-        on_its_way = set[int]()
-        link: BaseException | None = error
-        while link is not None and link is not self._ambient and id(link) not in on_its_way:
-            on_its_way.add(id(link))
-            link = link.__context__
-        is_cancel = isinstance(error, CancelledError)
         if self.error is None:
             self.error = error if isinstance(error, Exception) else self._why_cancelled()
-        self._clean_up |= {a for a in self._pending if id(getattr(a, "handling", 0)) in on_its_way}
+        self._withdraw_all_but_clean_up(error)
+
+    def _withdraw_all_but_clean_up(self, error: BaseException | None = None) -> None:
+        """With no error, it is the deadline that has passed."""
+        submitted = [each for each in self._pending if isinstance(each, Submission)]
+        self._clean_up |= {each for each in submitted if each.is_clean_up(error)}
         others = [activity for activity in self._pending if activity not in self._clean_up]
-        self._abandon_latest_first(others, spare_effects=not is_cancel)
+        spares = error is not None and not isinstance(error, CancelledError)
+        self._abandon_latest_first(others, spare_effects=spares)
 
     def stop(self, failure: Failure, *, spare_effects: bool = False) -> None:
         if self.ended:
@@ -123,9 +124,6 @@ class Body(Request):
             self.error, self._failure = failure.error, failure
         if self._interrupt is not None:
             self._interrupt(failure.error)
-        self._withdraw_all()
-
-    def _withdraw_all(self) -> None:
         self._abandon_latest_first(list(self._pending), spare_effects=False)
 
     def _abandon_latest_first(self, activities: list[Any], *, spare_effects: bool) -> None:
@@ -138,7 +136,7 @@ class Body(Request):
 
     def _let_go(self) -> None:
         self._pending.clear()
-        self._ambient, self._clean_up = None, _NONE
+        self.ambient, self._clean_up = None, _NONE
         if self._terms is not None:
             self._terms.on_expiry.pop(self, None)
 

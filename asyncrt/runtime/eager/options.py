@@ -39,24 +39,28 @@ def _is_finite(value: object) -> bool:
 class UnderTerms:
     """A block whose work has a deadline and a priority. What the options leave out is inherited."""
 
-    __slots__ = ("_interrupt", "_scheduler", "_seconds", "_terms", "_timer", "_token")
+    __slots__ = ("_follows", "_interrupt", "_scheduler", "_seconds", "_terms", "_timer", "_token")
 
     def __init__(self, options: CallOptions, scheduler: Scheduler, interrupt: Interrupt) -> None:
         now, outer = scheduler.now(), TERMS.get(None)
         self._seconds = math.inf if options.timeout is None else options.timeout
-        if outer is not None and outer.binding:
-            self._seconds = max(0.0, min(self._seconds, outer.deadline - now))
+        self._follows: Terms | None = None  # Two timers for one deadline would cancel twice.
+        if outer is not None and outer.binding and outer.deadline - now <= self._seconds:
+            self._seconds = max(0.0, outer.deadline - now)
+            self._follows = outer if outer.home is scheduler else None
         inherited = 0 if outer is None else outer.priority
         priority = inherited if options.priority is None else options.priority
-        self._terms = Terms(now + self._seconds, priority, scheduler.now, options.history)
-        self._scheduler = scheduler
+        self._terms = Terms(now + self._seconds, priority, scheduler.now, options.history, outer)
+        self._terms.home = self._scheduler = scheduler
         self._interrupt = interrupt
         self._timer: Timer | None = None
 
     def __enter__(self) -> None:
-        if not self._seconds:
+        if self._follows is not None:
+            self._follows.on_expiry[self] = lambda: self._terms.expire(self._timed_out())
+        elif not self._seconds:
             raise self._timed_out()
-        if self._terms.binding:
+        elif self._terms.binding:
             self._timer = self._scheduler.clock.call_later(self._seconds, self._expire)
         self._token = TERMS.set(self._terms)
 
@@ -72,6 +76,8 @@ class UnderTerms:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
+        if self._follows is not None:
+            del self._follows.on_expiry[self]
         self._terms.end(succeeded=kind is None)
         with contextlib.suppress(ValueError):  # Python may close a coroutine in any context.
             TERMS.reset(self._token)

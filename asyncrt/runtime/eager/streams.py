@@ -11,7 +11,6 @@ from typing import Any, cast
 from asyncrt.registry import Policy
 from asyncrt.runtime.core.request import CURRENT, Request
 from asyncrt.runtime.eager.body import Body
-from asyncrt.runtime.eager.effects import EFFECTS
 from asyncrt.runtime.eager.flow import Flow, Items, first_step
 from asyncrt.runtime.eager.interrupts import Interrupter
 from asyncrt.runtime.eager.leftovers import Leftovers
@@ -19,9 +18,41 @@ from asyncrt.runtime.eager.options import CallOptions, UnderTerms
 from asyncrt.runtime.eager.submission import Submission
 from asyncrt.runtime.eager.submit import Steps
 from asyncrt.runtime.launch.attempts import pause_before_retry, timed_out
+from asyncrt.runtime.launch.base import ATTEMPT
 from asyncrt.runtime.loop_state import LoopState
 from asyncrt.values.async_value import AsyncValue, wake
 from asyncrt.values.errors import Cancelled
+
+
+class _Tie:
+    """A block in a stream, which the enclosing request closes once it has nothing else left."""
+
+    def __init__(self, state: LoopState, flow: Flow, *, only_on_error: bool) -> None:
+        request = CURRENT.get(None)
+        is_live = request is not None and not request.ended and request.scheduler is state.scheduler
+        self._request = request if is_live else None
+        self._flow = flow
+        self._only_on_error = only_on_error  # A function may hand its stream to its own caller.
+
+    def __enter__(self) -> None:
+        if self._request is not None:
+            Leftovers.of(self._request).unneeded[self._close] = None
+
+    def _close(self) -> None:
+        request = self._request
+        if request is not None and (request.error is not None or not self._only_on_error):
+            request.add(self)
+            reason = f"the call of {request.name!r} that submitted the stream ended"
+            self._flow.interrupt(Cancelled(reason))
+
+    def abandon(self, spare_effects: bool) -> bool:
+        return True  # It is closing already.
+
+    def __exit__(self, *_: object) -> None:
+        request, self._request = self._request, None
+        if request is not None and not request.ended:
+            Leftovers.of(request).unneeded.pop(self._close, None)
+            request.settle(self)
 
 
 async def function_items(
@@ -34,7 +65,7 @@ async def function_items(
     """Yield the items of `start()` as one request."""
     state = find_state()
     terms = options and UnderTerms(options, state.scheduler, flow.interrupt)
-    with terms or contextlib.nullcontext():
+    with _Tie(state, flow, only_on_error=True), terms or contextlib.nullcontext():
         body = Body(state, name, flow.interrupt)
         await body.begin()
         try:
@@ -73,6 +104,18 @@ class KernelStream:
         self._operands = operands
         self._policy = policy
         self._holder = holder
+        # It counts as a waiter of its operands from now on, although it starts when it is read.
+        self._values = [value for value in operands if isinstance(value, AsyncValue)]
+        self._changed = changed = asyncio.Event()
+        for value in self._values:
+            value.and_then(lambda _: changed.set())
+
+    async def _resolved_operands(self) -> list[Any]:
+        while True:
+            self._changed.clear()
+            if len([value.result() for value in self._values if value.done()]) == len(self._values):
+                return [v.result() if isinstance(v, AsyncValue) else v for v in self._operands]
+            await self._changed.wait()
 
     def items(self, state: LoopState, name: str, flow: Flow) -> Items:
         """It belongs to the request that submitted it, or is its own if that has gone."""
@@ -82,12 +125,9 @@ class KernelStream:
         return function_items(lambda: state, name, partial(self._items, flow), None, flow)
 
     async def _items(self, flow: Flow) -> Items:
-        EFFECTS.set(None)
         request = CURRENT.get()
-        close = partial(self._close, request, flow)
-        Leftovers.of(request).streams[close] = None
-        try:
-            operands = [await v if isinstance(v, AsyncValue) else v for v in self._operands]
+        with _Tie(cast(LoopState, request.host), flow, only_on_error=False):
+            operands = await self._resolved_operands()
             failed = 0
             while True:
                 attempt = _Attempt(request, self._policy, self._holder)
@@ -99,31 +139,22 @@ class KernelStream:
                             yield box.pop()
                     return
                 except Exception as error:
-                    pause = pause_before_retry(self._policy, error, failed)
+                    pause = pause_before_retry(self._policy, error, failed, flow.context)
                     if pause is None or attempt.has_yielded or isinstance(error, Cancelled):
                         raise
                 failed += 1
                 rested = request.scheduler.loop.create_future()
                 request.scheduler.clock.call_later(pause, partial(wake, rested))
                 await rested
-        finally:
-            if request.submitted is not None:
-                Leftovers.of(request).streams.pop(close, None)
-            request.settle(self)
-
-    def _close(self, request: Request, flow: Flow) -> None:
-        request.add(self)
-        flow.interrupt(Cancelled(f"the call of {request.name!r} that submitted the stream ended"))
-
-    def abandon(self, spare_effects: bool) -> bool:
-        return True  # It is closing already.
 
 
 class _Attempt:
     """A block that has the stream's slot. The wait for it counts towards the first item's."""
 
+    scope: Any  # as that of a launch
+
     def __init__(self, request: Request, policy: Policy, holder: Steps) -> None:
-        self._request = request
+        self.request = request
         self._state = cast(LoopState, request.host)
         self._policy = policy
         loop = request.scheduler.loop
@@ -131,13 +162,15 @@ class _Attempt:
         self._timeout: dict[Any, float] = {}
         self._granted: asyncio.Future[None] = loop.create_future()
         self._released: asyncio.Future[BaseException | None] = loop.create_future()
+        ATTEMPT.set(None)  # The holder is in no scope, as only its stream may end it.
         step, operands = holder[self._state.cost_threshold], [self._granted, self._released]
         self._holder: Submission[None] = Submission(request.scheduler, step, operands)
+        ATTEMPT.set(self)
         self.has_yielded = False
 
     async def __aenter__(self) -> None:
         # Its request does not wait for a stream, but closes it when nothing else is left.
-        self._holder.join(self._request, waited_for=False)
+        self._holder.join(self.request, waited_for=False)
         self._holder.and_then(lambda _: wake(self._granted))
         self._start_timeout()
         try:
@@ -174,6 +207,8 @@ class _Attempt:
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         """An error goes through the holder, which names the kernel in it."""
         self._timeout.pop(self, None)
+        if error is not None and hasattr(self, "scope"):
+            self.scope.fail(error)
         if not self._released.done():
             self._released.set_result(error if isinstance(error, Exception) else None)
         with contextlib.suppress(Cancelled):  # The loop is shutting down, and cancels every task.

@@ -17,8 +17,9 @@ from asyncrt.compiler.plan import Step
 from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.request import Request
 from asyncrt.runtime.core.scheduler import Scheduler
-from asyncrt.runtime.eager.effects import EFFECTS, Effects, effects_of_this_body
 from asyncrt.runtime.eager.leftovers import Leftovers
+from asyncrt.runtime.eager.scope import STOPS, Effects, Scope, effects_here, scope_here
+from asyncrt.runtime.launch.base import ATTEMPT
 from asyncrt.values.async_value import OUTCOME, AsyncValue, Outcome
 from asyncrt.values.errors import Cancelled
 
@@ -31,7 +32,8 @@ class Submission(AsyncValue[T]):
     """The result of `kernel.submit(...)`."""
 
     __slots__ = (
-        *("request", "context", "handling", "event", "_scheduler", "_step", "_operands"),
+        *("request", "context", "scope", "forgiven", "event"),
+        *("_handling", "_scheduler", "_step", "_operands"),
         *("_awaited", "_effects", "_launch", "_launched", "_failure", "_futures"),
     )
     request: Request
@@ -48,17 +50,21 @@ class Submission(AsyncValue[T]):
         self._failure: Failure | None = None
         self._futures: list[Future[None]] = []  # of the tasks on its loop that await it
         self.event: Any = None  # what observers were told of it
-        self.handling = sys.exception()  # in the `except` or `finally` that it comes from
+        self.forgiven = False  # whether its request may succeed although it fails unawaited
+        self._handling = sys.exception()  # in the `except` or `finally` that it comes from
+        self.context = context = copy_context()
+        self.scope: Scope | None = scope_here() if ATTEMPT in context else None
+        if self.scope is not None:
+            self.scope.pending[self] = None
         self._effects: Effects | None = None
         if step.effect:
-            self._effects = effects_of_this_body(scheduler)
+            self._effects = effects_here(scheduler) if self.scope is None else self.scope.effects
             self._effects[self] = None
-        self.context = context = copy_context()
-        if EFFECTS in context:
-            context.run(EFFECTS.set, None)
 
     def join(self, request: Request, *, waited_for: bool = True) -> None:
         self.request, self._awaited = request, None
+        if self._handling is not None and self._handling is getattr(request, "ambient", None):
+            self._handling = None  # It is the function's caller that is handling that.
         if waited_for:
             request.add(self)
         for operand in self._operands or ():
@@ -128,21 +134,27 @@ class Submission(AsyncValue[T]):
         if self._effects is not None:
             self._leave_effects(None)
         self._resolve((box.pop(), None, None))
-        self.handling = None
-        request.settle(self)
+        self._leave()
 
     def _end(self, outcome: Any) -> None:
         """End with a `Failure`, or with whatever comes once it has been cancelled."""
         if self._operands is not None:
+            self._forgive_operands()
             self._stop_waiting()
         is_error = not self._cell and not isinstance(outcome.error, Cancelled)
-        if is_error and not self.request.ended:
-            Leftovers.of(self.request).unheard[outcome] = None
+        is_awaited = not all(future.cancelled() for future in self._futures)
+        if is_error and not (is_awaited or self.forgiven or self.request.ended):
+            Leftovers.of(self.request).unheard[outcome] = self.scope
         if self._effects is not None:
             self._leave_effects(outcome if is_error else None)
         self._give(outcome)
         del outcome
-        self.handling = None
+        self._leave()
+
+    def _leave(self) -> None:
+        if self.scope is not None:
+            self.scope.pending.pop(self, None)
+        self.scope = self._handling = None
         self.request.settle(self)
 
     def _give(self, failure: Failure) -> None:
@@ -155,6 +167,14 @@ class Submission(AsyncValue[T]):
         for future in self._futures:
             if not future.done():
                 future.set_result(None)
+
+    def _forgive_operands(self) -> None:
+        """Its own error stands for those of its operands, of which any others are only logged."""
+        for operand in self._operands or ():
+            if isinstance(operand, Submission) and not operand._step.effect and not self._cell:
+                operand.forgiven = True
+                if operand._failure is not None and operand.request is self.request:
+                    Leftovers.of(self.request).unheard.pop(operand._failure, None)
 
     def _stop_waiting(self) -> None:
         operands, self._operands = self._operands or [], None
@@ -187,12 +207,51 @@ class Submission(AsyncValue[T]):
         if not self._scheduler.is_here():
             self._scheduler.post(self.cancel)
         elif hasattr(self, "request"):
+            self._release_operands()
             self._give(Failure(Cancelled()))
-            if not self.abandon(False):
-                self.request.settle(self)
+            self.withdraw(spare_effect=False)
         else:
             self._scheduler.call_soon(self.cancel)
         return True
+
+    def withdraw(self, *, spare_effect: bool) -> None:
+        if not self.abandon(spare_effect):
+            self.request.settle(self)
+
+    def _release_operands(self) -> None:
+        """The calls that only this one was waiting for no longer hold up the request.
+
+        They go on for now, because the body may still have a use for their values.
+        """
+        request, unneeded = self.request, [self]
+        for each in unneeded:  # It grows.
+            for operand in {id(v): v for v in each._operands or ()}.values():
+                if isinstance(operand, Submission) and operand._serves_only_one(request):
+                    unneeded.append(operand)
+        for each in unneeded[1:]:
+            each.forgiven = True
+            Leftovers.of(request).unneeded[each._end_as_unneeded] = None
+            request.settle(each)
+
+    def _serves_only_one(self, request: Request) -> bool:
+        has_one_use = len(self._waiters) == 1 and not (self._futures or self._step.effect)
+        return has_one_use and not self._cell and getattr(self, "request", None) is request
+
+    def _end_as_unneeded(self) -> None:
+        if self.abandon(False):
+            self.request.add(self)
+
+    def is_clean_up(self, error: BaseException | None = None) -> bool:
+        """Whether it was submitted on the way out of its body, which `error` may have ended.
+
+        An `except` that raises another error cannot be told from a fallback that has failed. So
+        of what that submits, only effects count.
+        """
+        handling = self._handling
+        if handling is None or handling is error or isinstance(handling, STOPS):
+            return handling is not None
+        is_cause = error is not None and error.__context__ is handling
+        return is_cause and self._step.effect and not isinstance(error, STOPS)
 
     def abandon(self, spare_effects: bool) -> bool:
         if self._launch is not None and self._launch.give_up(spare_effects):
@@ -222,10 +281,9 @@ class Submission(AsyncValue[T]):
             except CancelledError:
                 self._futures.remove(future)
                 # anyio cancels a task again at every `await`, and clean-up must survive that.
-                is_clean_up = isinstance(self.handling, CancelledError | GeneratorExit)
                 if self._cell:
                     self._read()  # Its error had a waiter, so it is not one that nobody awaited.
-                elif not (self._futures or self._waiters or is_clean_up):
+                elif not (self._futures or self._waiters or self.is_clean_up()):
                     self.cancel()
                 raise
         value: T

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import random
 from collections.abc import Callable
+from contextvars import Context
 from types import CoroutineType
 from typing import Any, Protocol
 
@@ -13,18 +14,23 @@ from asyncrt.registry import Policy
 from asyncrt.runtime.core.clock import Clock, Timer
 from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.request import Owner
+from asyncrt.runtime.core.terms import TERMS
 from asyncrt.runtime.launch.base import InnerLauncher, Launch
-from asyncrt.values.errors import Cancelled
+from asyncrt.values.errors import Cancelled, Overloaded
 
 _FIRST_BACKOFF = 0.005
 _MAX_BACKOFF = 1.0
 _jitter = random.Random()  # The shared generator may be seeded by the user, for other ends.
 
 
-def pause_before_retry(policy: Policy, error: BaseException, failed: int) -> float | None:
+def pause_before_retry(
+    policy: Policy, error: BaseException, failed: int, context: Context
+) -> float | None:
     """Return the seconds to wait after `failed` earlier failures, or None to give up."""
     if failed >= policy.retries or not isinstance(error, policy.retry_on):
         return None
+    if isinstance(error, Overloaded) and TERMS in context and context[TERMS].binding:
+        return None  # There was too little time, and there will be less.
     return min(_MAX_BACKOFF, _FIRST_BACKOFF * 2.0 ** min(failed, 20)) * _jitter.uniform(0.5, 1.0)
 
 
@@ -157,7 +163,7 @@ class Attempts(_Timed):
             if self._state != "expired":
                 return False
             box[0] = self.request.blame(Failure(timed_out(policy)), self.step)
-        pause = pause_before_retry(policy, box[0].error, self._failed)
+        pause = pause_before_retry(policy, box[0].error, self._failed, self.context)
         if pause is None or self.withdrawals or self.request.cancelled:
             return False
         box.pop().received = True

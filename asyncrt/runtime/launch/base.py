@@ -14,6 +14,7 @@ from __future__ import annotations
 import asyncio
 from asyncio import Task
 from collections.abc import Callable
+from contextvars import ContextVar
 from types import CoroutineType
 from typing import Any
 
@@ -22,6 +23,8 @@ from asyncrt.runtime.core.failures import Failure, caught
 from asyncrt.runtime.core.placeholder import Timing
 from asyncrt.runtime.core.request import Owner
 from asyncrt.values.errors import Cancelled
+
+ATTEMPT: ContextVar[Any] = ContextVar("asyncrt.attempt")  # in a kernel's task, its launch
 
 
 class _Pause:
@@ -36,8 +39,9 @@ _PAUSE = _Pause()
 class Launch:
     __slots__ = (
         *("owner", "request", "context", "step", "started", "withdrawals"),
-        *("_abandoned", "_task"),
+        *("scope", "_abandoned", "_task"),
     )
+    scope: Any  # of what its task has submitted, and unset until that submits something
 
     def __init__(self, owner: Owner, step: Step, operands: list[Any] | None = None) -> None:
         """Start a task if `operands` are given. A subclass starts in its own way."""
@@ -139,10 +143,13 @@ class Launch:
         """The request runs on from inside the task, a turn sooner than from a done callback."""
         try:
             await _PAUSE
+            ATTEMPT.set(self)
             box = [await body(*operands) if self.begin() else Failure(Cancelled())]
         except BaseException as error:
             if not self._takes(error):
                 raise
+            if hasattr(self, "scope"):
+                self.scope.fail(error)
             box = [self.request.blame(caught(error), self.step)]
         del body, operands
         self.end(box)

@@ -17,7 +17,7 @@ from collections.abc import Callable, Mapping, Set
 from contextvars import Context
 from typing import Any
 
-from asyncrt.compiler.plan import Step
+from asyncrt.compiler.plan import Placement, Step
 from asyncrt.runtime.core.clock import FineTimers
 from asyncrt.runtime.core.failures import Failure
 from asyncrt.runtime.core.request import Host, Owner, Request
@@ -32,7 +32,8 @@ CountBatch = Callable[[str, int, float, bool], None]  # a label, size and wait, 
 class Batchers:
     """The batchers of one loop. Each exists only while it has items, so keys cannot pile up."""
 
-    def __init__(self, timers: FineTimers | None, count: CountBatch) -> None:
+    def __init__(self, timers: FineTimers | None, workers: int, count: CountBatch) -> None:
+        self.workers = workers  # of the compute pool
         self.timers = timers
         self.count = count
         self.by_key: dict[object, _Batcher] = {}
@@ -98,18 +99,22 @@ class _Batcher:
         self._halves: deque[list[Batched]] = deque()
         self._running = 0
         self._max_running = policy.max_concurrency or math.inf
+        if step.placement is Placement.THREAD and batchers.workers:
+            # A further batch would only wait for a worker, and could no longer grow meanwhile.
+            self._max_running = min(self._max_running, batchers.workers)
         turns = durations() if policy.turns is None else policy.turns
-        width = self._max_size * self._max_running
-        self.waiting = WaitQueue[Batched]("batches", width, turns, _refuse, alike=True)
+        self.waiting = WaitQueue[Batched](
+            "batches", self._max_running, turns, _refuse, step.label, self._max_size
+        )
         self._starting = False  # `_start` is on its way
         self._timed = False  # and so is `ring`
 
     def add(self, item: Batched) -> None:
         is_busy = self._running >= self._max_running
-        if is_busy and (error := self.waiting.refusal(item, self.step.label)):
+        if is_busy and (error := self.waiting.refusal(item, self.policy.timeout)):
             item.refuse(error)
             return
-        self.waiting.add(item, self.step.label)
+        self.waiting.add(item, self.policy.timeout)
         self.size += item.size
         self._review()
 
@@ -166,7 +171,7 @@ class _Batcher:
             item = self.waiting.first()
             if items and size + item.size > self._max_size:
                 break
-            items.append(self.waiting.serve(item))
+            items.append(self.waiting.serve_first())
             size += item.size
         self.size -= size
         return items

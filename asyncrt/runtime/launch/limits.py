@@ -7,7 +7,7 @@ from asyncrt.registry import Policy
 from asyncrt.runtime.core.request import Owner
 from asyncrt.runtime.core.terms import durations
 from asyncrt.runtime.launch.base import InnerLauncher, Launch
-from asyncrt.runtime.launch.queues import WaitQueue, skip_queue
+from asyncrt.runtime.launch.queues import WaitQueue
 
 
 class Slots:
@@ -19,7 +19,7 @@ class Slots:
         self.label = label
         self.free = policy.max_concurrency or 0
         turns = durations() if policy.turns is None else policy.turns
-        self.waiting = WaitQueue[Limited]("slots", self.free, turns, Limited.refuse, alike=True)
+        self.waiting = WaitQueue[Limited]("slots", self.free, turns, Limited.refuse, label)
 
 
 class Limited(Launch):
@@ -47,17 +47,17 @@ class Limited(Launch):
         self._call: Launch | None = None
         if slots.free:
             slots.free -= 1
-            skip_queue(self, step.label)
-            self._start()
-        elif error := slots.waiting.refusal(self, step.label):
+            slots.waiting.serve(self, self._start())
+        elif error := slots.waiting.refusal(self, policy.timeout):
             self.refuse(error)
         else:
-            slots.waiting.add(self, step.label)
+            slots.waiting.add(self, policy.timeout)
 
-    def _start(self) -> None:
+    def _start(self) -> float:
         operands, self._operands = self._operands, []
         self.started = self.request.scheduler.now()
         self._call = self._inner(self, self.step, operands)
+        return self.started
 
     def launch_ended(self, launch: Launch, box: list[Any]) -> None:
         slots, policy = self._slots, self.step.policy
@@ -66,7 +66,7 @@ class Limited(Launch):
             slots.waiting.turns.append(self.request.scheduler.now() - self.started)
         slots.waiting.shed()
         if slots.waiting:
-            slots.waiting.serve(slots.waiting.first())._start()
+            slots.waiting.serve_first()._start()
         else:
             slots.free += 1
             if slots.free == policy.max_concurrency:

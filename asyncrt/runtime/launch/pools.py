@@ -6,13 +6,12 @@ import queue
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from time import perf_counter
 from typing import Protocol
 
 from asyncrt.runtime.core.clock import FineTimers
 from asyncrt.runtime.core.request import Member
 from asyncrt.runtime.core.terms import durations
-from asyncrt.runtime.launch.queues import WaitQueue, skip_queue
+from asyncrt.runtime.launch.queues import WaitQueue
 from asyncrt.values.errors import Overloaded
 
 _IDLE_SECONDS = 10.0
@@ -59,14 +58,14 @@ class Pool:
         self._handed: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._threads: set[threading.Thread] = set()
         self._idle: set[threading.Thread] = set()
-        self._spare = 0  # idle workers for which no job has been handed over
+        self._spare = 0  # idle workers that no job has been given to
         self._progressed: bool | None = None  # a job has ended; None unless a check is on its way
 
     @property
     def queued(self) -> int:
         return len(self._waiting)
 
-    def submit(self, job: Job, kernel: str) -> None:
+    def submit(self, job: Job, timeout: float | None) -> None:
         """Raises `Overloaded` for a job that cannot wait, and `RuntimeError` with no thread."""
         with self._lock:
             if not self._spare and len(self._threads) < self._limit:
@@ -74,11 +73,11 @@ class Pool:
             if self._spare:
                 self._spare -= 1
                 self._handed.put(job)
-                skip_queue(job, kernel)
+                self._waiting.serve(job, job.request.scheduler.now())
                 return
-            if error := self._waiting.refusal(job, kernel):
+            if error := self._waiting.refusal(job, timeout):
                 raise error
-            self._waiting.add(job, kernel)
+            self._waiting.add(job, timeout)
             if self._progressed is None:
                 self._check_later()
 
@@ -97,15 +96,15 @@ class Pool:
             stalled, self._progressed = self._progressed is False, None
             if self._waiting and stalled:
                 self._add_worker()
-                self._hand_over()
+                self._serve_next()
             if self._waiting:
                 self._check_later()
 
-    def _hand_over(self) -> None:
+    def _serve_next(self) -> None:
         self._waiting.shed()
         if self._waiting and self._spare:
             self._spare -= 1
-            self._handed.put(self._waiting.serve(self._waiting.first()))
+            self._handed.put(self._waiting.serve_first())
 
     def _add_worker(self) -> None:
         name = f"asyncrt-{self._name}-{next(self._numbers)}"
@@ -135,12 +134,13 @@ class Pool:
             if job is None:
                 return
             self._idle.discard(me)
-            started = perf_counter()
+            now = job.request.scheduler.now
+            started = now()
             with self._around:
                 report = job.run()
             # Be idle before reporting, or the next job would start a thread that it does not need.
             with self._lock:
-                self._waiting.turns.append(perf_counter() - started)
+                self._waiting.turns.append(now() - started)
                 surplus = jobs is self._handed and len(self._threads) > self._limit
                 if self._progressed is False:
                     self._progressed = True
@@ -150,7 +150,7 @@ class Pool:
                     self._spare += 1
                     self._idle.add(me)
                     if self._waiting:
-                        self._hand_over()
+                        self._serve_next()
             report()
             del job, report
             if surplus:
@@ -160,7 +160,7 @@ class Pool:
         """End each worker after the jobs already queued. Return those that end at once."""
         with self._lock:
             while self._waiting:
-                self._handed.put(self._waiting.serve(self._waiting.first()))
+                self._handed.put(self._waiting.serve_first())
             for _ in self._threads:
                 self._handed.put(None)
             ending = list(self._idle) if self._spare >= len(self._idle) else []

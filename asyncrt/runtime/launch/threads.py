@@ -81,7 +81,7 @@ class ThreadLaunch(FusingLaunch):
             while self._steps and self._steps[-1][0].placement is Placement.INLINE:
                 self._steps.pop()
         try:
-            pool.submit(self, step.label)
+            pool.submit(self, step.policy.timeout if step.route.timed else None)
         except (Overloaded, RuntimeError) as error:
             self.refuse(error.with_traceback(None))
 

@@ -8,7 +8,18 @@ import pytest
 import asyncrt
 from asyncrt import Cancelled, Overloaded, function, kernel
 from tests.runtime.eager.support import counts, loaded
-from tests.runtime.support import Boom, func, inline, later, load, op, turns, wait, who
+from tests.runtime.support import (
+    Boom,
+    func,
+    inline,
+    later,
+    load,
+    logged_errors,
+    op,
+    turns,
+    wait,
+    who,
+)
 
 pytestmark = pytest.mark.usefixtures("tier", "stage")
 write = kernel(effect=True)(wait.__wrapped__)
@@ -321,3 +332,106 @@ async def test_an_error_whose_waiter_is_cancelled_is_not_logged(stage, delay):
     assert isinstance(error, Boom | asyncio.CancelledError)
     del task, error
     gc.collect()
+
+
+async def test_clean_up_in_a_child_task_runs_and_a_fallback_is_not_clean_up(stage):
+    async def child(tag):
+        try:
+            await stage.gate("never")
+        finally:
+            later.submit(tag=tag)
+
+    async def body():
+        try:
+            raise Boom
+        except Boom:
+            wait.submit(tag="fallback")
+            await asyncio.gather(child("a"), child("b"))
+
+    task = asyncio.create_task(loaded(body)())
+    await turns()
+    task.cancel()
+    await asyncio.wait([task])
+    assert (stage.ran, stage.cancelled) == (["fallback", "a", "b"], ["fallback"])
+
+
+async def test_a_function_that_is_called_as_clean_up_can_still_be_cancelled(stage):
+    async def inner():
+        await wait.submit(tag="a")
+
+    try:
+        raise asyncio.CancelledError
+    except asyncio.CancelledError:
+        with pytest.raises(TimeoutError):
+            await loaded(inner).options(timeout=0.01)()
+    assert stage.cancelled == stage.ran
+
+
+async def test_tasks_share_the_effects_of_their_request_and_outside_one_have_their_own(stage):
+    async def submit(tag):
+        return write.submit(tag=tag)
+
+    async def body():
+        await asyncio.create_task(submit("first"))
+        note.submit(tag="second")
+
+    held = write.submit(tag="outside")
+    stranger = await asyncio.create_task(submit("stranger"))
+    task = asyncio.create_task(loaded(body)())
+    await turns()
+    assert stage.ran == ["outside", "stranger", "first"]
+    for tag in stage.ran.copy():
+        stage.release(tag)
+    await asyncio.gather(held, stranger, task)
+
+
+async def test_what_a_failed_attempt_submitted_ends_with_it(stage, clock):
+    @kernel(timeout=1, retries=1)
+    async def flaky():
+        if not stage.ran:
+            wait.submit(tag="child")
+            await stage.gate("never")
+        return "second attempt"
+
+    async def body():
+        return await flaky.submit()
+
+    task = asyncio.create_task(loaded(body)())
+    await clock.advance(2)
+    assert await task == "second attempt" and stage.cancelled == ["child"]
+
+
+@pytest.mark.parametrize("uses_it", [True, False])
+async def test_a_call_that_only_a_withdrawn_one_needed_does_not_hold_up_the_request(stage, uses_it):
+    async def body():
+        operand = later.submit(wait.submit(tag="a"))
+        later.submit(operand).cancel()
+        await turns()
+        if uses_it:
+            stage.release("a")
+            return await operand
+
+    assert await loaded(body)() == (2 if uses_it else None)
+    assert stage.cancelled == ([] if uses_it else ["a"])
+
+
+async def test_handling_a_kernels_error_handles_those_of_all_its_operands(caplog):
+    async def body():
+        with pytest.raises(Boom):
+            await later.submit(later.submit(tag="bad 1"), later.submit(tag="bad 2"))
+
+    await loaded(body)()
+    gc.collect()
+    assert logged_errors(caplog) == ["bad 2"]
+    caplog.clear()
+
+
+async def test_an_error_that_gather_is_waiting_for_does_not_fail_the_call(stage):
+    async def body():
+        with pytest.raises(Boom):
+            await asyncio.gather(later.submit(tag="bad 1"), wait.submit(tag="bad 2"))
+
+    task = asyncio.create_task(loaded(body)())
+    await turns(20)
+    stage.release("bad 2")
+    await task

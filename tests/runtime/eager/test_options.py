@@ -1,6 +1,11 @@
 """Deadlines and priorities, as docs/overload.md describes them."""
 
 import asyncio
+import functools
+import inspect
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
@@ -211,3 +216,78 @@ async def test_a_burst_is_served_as_far_as_its_deadline_allows_and_refused_at_on
     assert sum(task.done() for task in tasks) >= 28
     await clock.advance(1)
     assert [type(task.exception()) for task in tasks] == [type(None)] * 10 + [Overloaded] * 30
+
+
+def shapes(clock):
+    """Functions that can each serve 20 calls a second."""
+    sleep = sleeper(clock)
+    third = kernel(max_concurrency=2)(functools.partial(sleep, 0.1 / 3))
+    whole = kernel(max_concurrency=2, retries=2)(functools.partial(sleep, 0.1))
+    timed = kernel(max_concurrency=2, timeout=0.3)(functools.partial(sleep, 0.1))
+
+    async def in_a_row():
+        for _ in range(3):
+            await third.submit()
+
+    async def nested():
+        await function(lambda: whole()).options(priority=0)()
+        await sleep(0.6)
+
+    return {
+        "three turns in a row": in_a_row,
+        "three turns at once": lambda: [third() for _ in range(3)],
+        "a short timeout": lambda: timed(),
+        "nested options": nested,
+    }
+
+
+@pytest.mark.parametrize("shape", shapes(None))
+async def test_overload_is_survived_whatever_the_shape_of_a_call(clock, shape):
+    call = loaded(shapes(clock)[shape], max_in_flight=64, max_queued=128).options(timeout=1)
+    tasks = []
+    for _ in range(350):
+        tasks.append(asyncio.create_task(call()))
+        await clock.advance(0.02)
+    await clock.advance(2)
+    outcomes = [task.exception() for task in tasks]
+    assert outcomes.count(None) >= 0.95 * 7 * 20
+
+
+async def test_batches_grow_while_the_compute_pool_is_busy(stage):
+    sizes = []
+
+    @batched(max_batch_size=8, batch_timeout=0, cost=5000)
+    def model(items):
+        sizes.append(len(items))
+        block(tag="a")
+        return items
+
+    async with asyncrt.Runtime(threads=1) as runtime:
+        call, tasks = runtime.load(in_mode("plain", model)), []
+        for item in range(6):
+            tasks.append(asyncio.create_task(call(item)))
+            await turns()
+        stage.release("a")
+        await asyncio.gather(*tasks)
+    assert sizes == [1, 5]
+
+
+def seconds_left(_):
+    return remaining()
+
+
+async def test_remaining_is_seen_in_another_process():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        runtime = asyncrt.Runtime(devices={"pool": pool})
+        remote = kernel(device="pool")(seconds_left)
+        call = runtime.load(in_mode("plain", remote))
+        assert await call(0) is None and 0 < await call.options(timeout=600)(0) <= 600
+        with asyncrt.override({remote: lambda _: "local"}):
+            assert await call(0) == "local"
+
+
+async def test_a_function_with_options_passes_for_a_coroutine_function():
+    checker = inspect if sys.version_info >= (3, 12) else asyncio
+    assert checker.iscoroutinefunction(
+        function(lambda: None).options(timeout=1).options(priority=1)
+    )

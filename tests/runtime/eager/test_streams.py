@@ -230,3 +230,44 @@ async def test_what_a_stream_cannot_do_is_refused_with_a_remedy():
     for declare in (kernel(hedge_after=1), kernel(device="pool"), kernel(effect=True), batched()):
         with pytest.raises(TypeError, match="is a stream"):
             declare(tokens)
+
+
+async def test_clean_up_runs_when_a_stream_is_closed(stage):
+    async def body():
+        try:
+            yield 1
+        finally:
+            later.submit(tag="clean-up")
+
+    stream = loaded(body)()
+    await anext(stream)
+    await stream.aclose()
+    assert stage.ran == ["clean-up"]
+
+
+async def test_a_stream_needs_its_operands_before_it_is_read(stage):
+    operand = wait.submit(tag="a")
+    stream = generate.submit(operand)
+    waiter = asyncio.ensure_future(operand)
+    await turns()
+    waiter.cancel()
+    await turns()
+    stage.release("a")
+    assert await read(stream) == [0]
+
+
+@pytest.mark.parametrize("fails", [True, False])
+async def test_a_functions_stream_outlives_the_request_that_began_it_unless_that_fails(
+    stage, fails
+):
+    kept = []
+
+    async def body():
+        kept.append(function(tokens)(2))
+        await anext(kept[0])
+        if fails:
+            raise Boom
+
+    await asyncio.gather(loaded(body)(), return_exceptions=True)
+    assert stage.cancelled == ([""] if fails else [])
+    assert fails or await read(kept[0]) == [1]

@@ -5,8 +5,11 @@ import contextvars
 import copy
 import functools
 import inspect
+import pickle
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import create_autospec
 
 import pytest
 
@@ -292,3 +295,28 @@ async def test_a_decorator_runs_under_a_kernel_and_is_never_skipped_above_one():
     with pytest.raises(TypeError, match="put @kernel on top"):
         Cached(inline).submit()
     assert await kernel(Cached(inline)).submit() == ("cached", 1)
+
+
+class Pickled:
+    @kernel
+    def method(self, x):
+        """Its docstring."""
+        return x
+
+    @staticmethod
+    @kernel
+    def static(x):
+        return x
+
+
+async def test_a_kernel_in_a_class_passes_for_a_function_and_a_method():
+    instance = Pickled()
+    assert inspect.isfunction(vars(Pickled)["method"]) and inspect.ismethod(instance.method)
+    assert (
+        instance.method.__doc__ == "Its docstring." and instance.method.__func__ is Pickled.method
+    )
+    assert weakref.WeakMethod(instance.method)()(1) == 1
+    assert pickle.loads(pickle.dumps(instance.method))(2) == 2
+    assert await pickle.loads(pickle.dumps(Pickled.static)).submit(3) == 3
+    with pytest.raises(TypeError, match="missing"):
+        create_autospec(Pickled)().method()
