@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 import asyncrt
 from asyncrt.devices.blas import Blas
-from asyncrt.registry.tf_ops import tf_op
+from asyncrt.registry.tf_ops import all_ops, tf_op
 from asyncrt.registry.threads import BUDGET, ON_LOOP, ON_WORKER
 from tests.kernels.tfrt_fallback_async.programs import expand
 
@@ -68,7 +68,8 @@ async def test_the_number_is_restored_after_a_failure():
 
 
 async def test_a_product_on_the_loop_gets_one_thread(tier, monkeypatch):
-    monkeypatch.setattr("asyncrt.registry.tf_ops._ops", {})
+    # With every family loaded first, or one that loaded meanwhile would go with this table.
+    monkeypatch.setattr("asyncrt.registry.tf_ops._ops", all_ops())
     calls = []
 
     @tf_op("Product", "x: float32 -> y: float32", state="random", calls_blas=True)
