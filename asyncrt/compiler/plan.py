@@ -135,7 +135,7 @@ class Schedule:
     # By launched step: the segment that needs only its result, and is the only one that does.
     following: dict[Step, Segment]
     unwrapped: dict[int, Callable[[int], int]]  # integers that compiled code leaves out of range
-    handed_on: tuple[int, ...]  # the arguments that are returned, or that no step reads
+    passed_through: tuple[int, ...]  # the arguments that are returned, or that no step reads
     sole_launch: Step | None  # if the plan only launches this step, and returns its one value
 
 

@@ -111,10 +111,12 @@ def cut(plan: Plan) -> Generator[bool, None, Schedule]:
                 if is_ready:
                     following[step] = after[0]
     arguments = range(len(plan.argument_types))
-    handed_on = tuple([r for r in arguments if r in plan.returned or not plan.readers[r]])
+    passed_through = tuple([r for r in arguments if r in plan.returned or not plan.readers[r]])
     unwrapped = yield from find_unwrapped(plan)
     waits = list(map(len, sources))
-    return Schedule(segments, waits, waiting, following, unwrapped, handed_on, _sole_launch(plan))
+    return Schedule(
+        segments, waits, waiting, following, unwrapped, passed_through, _sole_launch(plan)
+    )
 
 
 def _sole_launch(plan: Plan) -> Step | None:

@@ -78,7 +78,7 @@ class ClusterTask:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._fetching = False
         self._withdrawn = False
-        self._ahead = any(type(each) is Remote and each.launch for each in arguments)
+        self._has_early_inputs = any(type(each) is Remote and each.launch for each in arguments)
         # They are in the request's context, and the client's loop may be another thread's.
         self._annotations = dict(dask.base.get_annotations())
         try:
@@ -157,7 +157,7 @@ class ClusterTask:
         return engine_failure(error, self._step)
 
     def _end(self, outcome: Any) -> None:
-        if self._ahead and type(outcome) is Failure:
+        if self._has_early_inputs and type(outcome) is Failure:
             outcome.received = True  # Dask passes an input's error on, and this may be only that.
         self._post(functools.partial(self._report, [outcome]))
 

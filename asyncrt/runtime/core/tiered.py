@@ -49,7 +49,7 @@ class TieredFrame(Frame):
             arguments.clear()
             frame.schedule, frame.following = schedule, schedule.following
             frame.segments, frame.waits = schedule.segments, schedule.waits.copy()
-            for register in schedule.handed_on:
+            for register in schedule.passed_through:
                 frame.deliver(register, frame.registers[register])
             if request.scheduled:  # As work, or a line of calls would need as deep a stack.
                 request.push((frame._run, 0, None))

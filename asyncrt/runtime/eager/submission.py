@@ -154,6 +154,8 @@ class Submission(AsyncValue[T]):
     def _leave(self) -> None:
         if self.scope is not None:
             self.scope.pending.pop(self, None)
+        if self.forgiven and self.request.submitted is not None:
+            Leftovers.of(self.request).unneeded.pop(self._end_as_unneeded, None)
         self.scope = self._handling = None
         self.request.settle(self)
 
