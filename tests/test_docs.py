@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.page import BLOCK
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,3 +59,37 @@ def test_a_wrong_example_fails_its_page(block, complaint, tmp_path):
     done = run_page(page, tmp_path)
     assert done.returncode != 0
     assert complaint in done.stderr
+
+
+def prose_of(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
+
+
+def anchors_of(page):
+    """GitHub makes a heading's anchor by dropping its punctuation and hyphenating its words."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(page)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            yield link
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_on_a_page_lead_somewhere(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_link_to_an_absent_page_or_heading_is_broken(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# 1. A `b`, c\n[w](#1-a-b-c) [x](page.md) [y](absent.md) [z](page.md#d)\n")
+    assert list(broken_links(page)) == ["absent.md", "page.md#d"]
+
+
+def test_the_readme_links_to_every_page():
+    readme, *pages = PAGES
+    assert [page.name for page in pages if f"(docs/{page.name}" not in prose_of(readme)] == []
