@@ -70,6 +70,13 @@ def test_damaged_images(format_):
     assert 0 < decoded < TRIALS
 
 
+def test_a_gifs_transparent_index_need_not_be_in_its_palette():
+    palette, control = bytes([9, 9, 9, 7, 7, 7]), b"!\xf9\x04\x01\0\0\x03\0"
+    frame = b",\0\0\0\0\x02\0\x01\0\0" + b"\x02\x02\xc4\x0a\0"  # the indices 0 and 3
+    gif = b"GIF89a\x02\0\x01\0\x80\0\0" + palette + control + frame + b";"
+    assert run_op("DecodeGif", contents=boxed(gif)).ravel().tolist() == [9, 9, 9, 0, 0, 0]
+
+
 def example(_):
     return files.entries((key, files.feature(values)) for key, values in FEATURES.items())
 

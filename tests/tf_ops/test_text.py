@@ -91,6 +91,15 @@ def test_examples_parse_into_sparse_and_dense_features():
     assert results == [[[1, 0], [1, 1]], [b"a", b"b"], [2, 2], [-1, 7]]
 
 
+def test_an_empty_feature_hides_an_earlier_one_only_in_a_batch():
+    record = EXAMPLE + b"\n\x07\n\x05\n\x01s\x12\x00"
+    assert parse([record], np.int64(0))[1].tolist() == []
+    sparse = {"num_sparse": 1, "sparse_keys": ["s"], "sparse_types": [dtypes.BY_NAME["string"]]}
+    dense = {"dense_defaults": [], "dense_keys": [], "dense_shapes": []}
+    alone = run_op("ParseSingleExample", serialized=np.array(record, object), **sparse, **dense)
+    assert alone[1].tolist() == [b"a", b"b"]
+
+
 @pytest.mark.parametrize(
     ("record", "default", "message"),
     [

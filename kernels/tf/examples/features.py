@@ -162,7 +162,7 @@ class ExampleParser:
     def __init__(self, spec: FeatureSpec, *key_groups: Sequence[bytes]) -> None:
         self._spec = spec
         self._keys = spec.keys(*key_groups)
-        self._dense_keys = frozenset(self._keys[spec.dense])
+        self._all_keys, self._dense_keys = frozenset(self._keys), frozenset(self._keys[spec.dense])
 
     @functools.cached_property
     def _batch_reader(self) -> BatchReader:
@@ -171,11 +171,13 @@ class ExampleParser:
     def parse(
         self, records: list[bytes], defaults: Sequence[Tensor], *, single: bool
     ) -> list[Tensor]:
-        return self._spec.results(self._keys, self._read(records), defaults, single=single)
+        return self._spec.results(self._keys, self._read(records, single), defaults, single=single)
 
-    def _read(self, records: list[bytes]) -> list[Column]:
+    def _read(self, records: list[bytes], single: bool) -> list[Column]:
         if len(records) * len(self._keys) >= _LEAST_BATCH_WORK:
             with contextlib.suppress(Irregular):
                 return self._batch_reader.read(records)
-        examples = [maps[FIRST] for maps in maps_of(records, keeps=self._dense_keys)]
+        # TensorFlow has a parser for a single record, in which no empty Feature hides another.
+        keeps = self._all_keys if single else self._dense_keys
+        examples = [maps[FIRST] for maps in maps_of(records, keeps=keeps)]
         return self._spec.columns(self._keys, examples)

@@ -63,9 +63,10 @@ def _draw(frame: _Frame, canvas: Tensor) -> None:
     area = canvas[frame.top : frame.top + frame.height, frame.left : frame.left + frame.width]
     indices = indices[: area.shape[0], : area.shape[1]]
     colours = np.frombuffer(frame.palette, np.uint8).reshape(-1, 3)
-    if not is_whole or indices.max(initial=0) >= len(colours):
+    is_drawn = indices != frame.transparent  # That index need not be in the palette.
+    if not is_whole or not len(colours) or indices.max(initial=0, where=is_drawn) >= len(colours):
         raise ValueError("a frame is cut short, or has a colour that its palette lacks")
-    np.copyto(area, colours.take(indices[..., 0], 0), where=indices != frame.transparent)
+    np.copyto(area, colours.take(indices[..., 0], 0, mode="clip"), where=is_drawn)
 
 
 def decode(data: bytes, channels: int, *, every_frame: bool) -> Tensor:
