@@ -13,6 +13,8 @@ from asyncrt.values.errors import ProgramError
 _LOCAL_DEVICE = re.compile(r"(/?(job|replica|task):[^/]*)*(/?(device:)?cpu(:(\d+|\*))?)?", re.I)
 _ON_THE_LOOP = (Placement.INLINE, Placement.ADAPTIVE)
 
+_GIL_ALLOWANCE = 2.5  # times the threshold, for which a kernel that holds the GIL stays on the loop
+
 
 def integer_attribute(attributes: ir.Attributes, name: str) -> int | None:
     """Return a cost or a threshold, where there is one."""
@@ -39,7 +41,9 @@ def place(step: Step, compute: Compute, threshold: float) -> None:
         step.placement, step.cost = Placement.BLOCKING, None
     elif compute.work is not None:
         step.placement = Placement.ADAPTIVE
-        step.cost_model = CostModel(cost, threshold, compute.calls_blas)
+        # A worker that holds the GIL delays the loop all the same, and the hand-over is not free.
+        limit = threshold * _GIL_ALLOWANCE if compute.holds_gil else threshold
+        step.cost_model = CostModel(cost, limit, compute.calls_blas)
     else:
         step.placement = Placement.INLINE if cost <= threshold else Placement.THREAD
     step.route = route_for(step.placement, compute.policy)

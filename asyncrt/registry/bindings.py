@@ -137,6 +137,7 @@ class Compute:
     regular: bool = False  # once specialised: the work and the results' layouts never vary
     # Says what a pure op computes to the compiler of machine code. See `asyncrt.native.lowering`.
     lower: Callable[..., Any] | None = None
+    holds_gil: bool = False  # with `work`: it mostly handles Python objects, so a thread helps less
 
     def work_of(self, operands: Sequence[Any]) -> float:
         try:

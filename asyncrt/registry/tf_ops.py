@@ -98,6 +98,7 @@ class TfOp(NamedTuple):
     fresh: bool  # as `Compute.fresh`
     work: Callable[..., float] | None  # as `Compute.work`; None if the size does not matter
     calls_blas: bool  # as `Compute.calls_blas`
+    holds_gil: bool  # as `Compute.holds_gil`
     shapes_only: bool  # the results depend on the operands' shapes and not on their elements
     # The inputs whose values, beside all shapes, decide the results' shapes. None if only running
     # the op can tell, as for Where or a variable's read.
@@ -160,6 +161,7 @@ def tf_op(
     fresh: bool = False,
     work: Callable[..., float] | None = total_size,
     calls_blas: bool = False,
+    holds_gil: bool = False,
     shapes_only: bool = False,
     shaped_by: str | None = "",
     hints: str = "",
@@ -189,6 +191,7 @@ def tf_op(
             fresh,
             work,
             calls_blas,
+            holds_gil,
             shapes_only,
             None if shaped_by is None else tuple(shaped_by.split()),
         )

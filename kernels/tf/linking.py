@@ -55,6 +55,7 @@ def link_op(op: TfOp, site: Site, attributes: Mapping[str, Any]) -> Compute | Co
         body,
         work=op.work or no_work,
         calls_blas=op.calls_blas,
+        holds_gil=op.holds_gil,
         context=QUIET,
         pure=op.pure,
         fresh=op.fresh,

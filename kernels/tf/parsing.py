@@ -24,7 +24,12 @@ def _results(count: str) -> str:
     )
 
 
-_OPTIONS: dict[str, Any] = {"Tdense": KINDS, "sparse_types": KINDS, "shaped_by": None}
+_OPTIONS: dict[str, Any] = {
+    "Tdense": KINDS,
+    "sparse_types": KINDS,
+    "shaped_by": None,
+    "holds_gil": True,
+}
 
 
 @tf_op(

@@ -78,7 +78,7 @@ def each(function: Callable[[Any], Any], dtype: Any = object) -> Body:
 
 
 def string_op(name: str, signature: str, **options: Any) -> Body:
-    return tf_op(name, signature, work=string_work, **options)
+    return tf_op(name, signature, work=string_work, holds_gil=True, **options)
 
 
 def _float_formatter(flags: bytes, conversion: bytes) -> Callable[[float], bytes]:

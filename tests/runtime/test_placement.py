@@ -196,3 +196,15 @@ async def test_a_run_on_a_thread_ignores_what_a_kernel_without_results_returns(s
     async with asyncio.timeout(PATIENCE):
         await load(func("ch0", "ch2", *lines))()
     assert stage.ran == ["ch1", "ch2"]
+
+
+@pytest.mark.parametrize("holds_gil", [False, True])
+async def test_a_kernel_that_holds_the_gil_stays_on_the_loop_for_longer(holds_gil):
+    compute = Compute(lambda _: threading.current_thread(), work=lambda _: 2e6, holds_gil=holds_gil)
+    register(Kernel("t.busy", parse_signature("(any) -> any"), lambda _: compute, builtin=False))
+    text = """func.func @main(%x: !py.object) -> !py.object {
+      %y = "t.busy"(%x) : (!py.object) -> !py.object
+      tfrt.return %y : !py.object
+    }"""
+    thread = await asyncrt.Runtime().load(asyncrt.parse(text))["main"](0)
+    assert (thread is threading.current_thread()) == holds_gil
