@@ -21,6 +21,7 @@ from asyncrt_kernels.tf.support import DType, Tensor
 
 _FEW_MESSAGES = 16  # A step of NumPy costs as much as this many of Python.
 _LONG_LIST = 64  # bytes, from which slicing out each list beats indexing each of its bytes
+_KEPT_BYTES = 8 << 20
 _MAX_LENGTH_BYTES, _MAX_VARINT_BYTES = 4, 10
 
 
@@ -208,6 +209,10 @@ class _KeyMatcher:
 
 class BatchReader:
     def __init__(self, keys: Sequence[bytes], types: Sequence[DType]) -> None:
+        # Reading makes many arrays of 100 KB or so. glibc would give their pages back after every
+        # batch and fault them in for the next, at a third of the batch's time. Once it has seen a
+        # large block freed, it keeps twice that much. Other allocators take no notice.
+        np.empty(_KEPT_BYTES // 2, np.uint8)
         self._matcher = _KeyMatcher(keys)
         self._count = len(keys)
         self._by_kind = {
