@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Protocol
 from asyncrt.frontend.checks.findings import IN_ASYNC_DEF, Findings, Origin, TraceError, outwards
 from asyncrt.frontend.graph import Value
 
-__all__ = ["TraceError", "Traced", "blind_test", "matching", "refuse_leaks"]
+__all__ = ["FORMATTED", "TraceError", "Traced", "blind_test", "matching", "refuse_leaks"]
 
 
 class Recorder(Protocol):
@@ -60,6 +60,7 @@ def _report(value: Traced, message: str, cause: object = None, *, replace: bool 
 
 
 _AS_TEXT = ("it cannot be formatted", "build the text inside a @kernel")
+FORMATTED = _explain(*_AS_TEXT)
 _IN_A_KERNEL = "do that inside a @kernel, and pass it the value"
 _BRANCH = f"use asyncrt.cond or asyncrt.while_loop, or {IN_ASYNC_DEF}"
 
@@ -84,7 +85,7 @@ class Traced:
         return self._trace.apply("py.getattr", [self], {"name": name})
 
     def __repr__(self) -> str:
-        _report(self, _explain(*_AS_TEXT))
+        _report(self, FORMATTED)
         return "<traced value>"
 
     @property  # type: ignore[misc]

@@ -202,6 +202,16 @@ def logged(x):
     log.warning("got %s", x)  # here
 
 
+@trap("build the text")
+def logged_at_a_level_that_is_off(x):
+    logging.getLogger("quiet").debug("got %s", add(x))  # here
+
+
+@trap("asyncrt.cond")
+def is_of_items_of_which_one_is_none(x):
+    return [0 if value is None else value for value in (None, add(x))]  # here
+
+
 @trap("asyncrt.recover")
 def try_except(x):
     try:
@@ -342,6 +352,23 @@ def an_omitted_argument(x):
         return add(value, by)
 
     return scaled(x)
+
+
+@sound
+def a_sentinel_for_an_omitted_argument(x):
+    def scaled(by=...):
+        return add(1) if by is ... else add(1, by)
+
+    return scaled(), scaled(x)
+
+
+@sound
+def a_memo_of_traced_values(x):
+    memo = {}
+    for key in (x, add(x), x):
+        if key not in memo:
+            memo[key] = add(key)
+    return memo.get(x), list(memo.values())
 
 
 @sound

@@ -15,8 +15,9 @@ from types import CodeType, FrameType
 from typing import Any
 
 from asyncrt.frontend.checks.findings import IN_ASYNC_DEF, Findings, Origin, place_of
+from asyncrt.frontend.checks.idioms import is_loop_item, is_memo, is_omitted_argument_test
 from asyncrt.frontend.checks.shadow import UNKNOWN, ShadowStack, is_dict_get
-from asyncrt.frontend.traced import Traced, blind_test, matching
+from asyncrt.frontend.traced import FORMATTED, Traced, blind_test, matching
 from asyncrt.ir import FileLocation
 
 _Hook = Callable[..., Any]
@@ -78,6 +79,8 @@ class Watcher:
     def _follow(self, frame: FrameType, earlier: _Hook | None) -> _Hook | None:
         """Return the hook for a frame that is starting, which `earlier` would have had."""
         caller = frame.f_back and self.followers.get(frame.f_back)
+        if caller and frame.f_globals.get("__name__") == "logging":
+            self._check_logged(frame)
         is_users = self.findings.origin_of(frame) is Origin.USER
         if not is_users and not (caller and caller.instructions):
             return earlier
@@ -88,6 +91,14 @@ class Watcher:
             follower.instructions = _instructions_if_tested(frame.f_code)
             frame.f_trace_opcodes = bool(follower.instructions)
         return follower
+
+    def _check_logged(self, frame: FrameType) -> None:
+        """A logger formats nothing for a level that is off, though it may be on in production."""
+        arguments = frame.f_locals.get("args")
+        for value in [frame.f_locals.get("msg"), *(arguments if type(arguments) is tuple else ())]:
+            if type(value) is Traced:
+                self.findings.add_here(FORMATTED)
+                self.findings.misused.add(value._value)
 
 
 class _Follower:
@@ -137,7 +148,7 @@ class _Follower:
         else:
             self._stack.repeat(self._last, frame, self._returned)
         self._last, self._returned = instruction, UNKNOWN
-        if instruction is not None and (message := self._judge(instruction)):
+        if instruction is not None and (message := self._judge(instruction, frame)):
             findings = self._watcher.findings
             findings.add(place_of(frame), message)
             for operand in map(self._stack.peek, (1, 2, 3)):
@@ -147,36 +158,37 @@ class _Follower:
                     findings.settle(matching(frame, operand))
             self._last = None
 
-    def _judge(self, instruction: dis.Instruction) -> str | None:
+    def _judge(self, instruction: dis.Instruction, frame: FrameType) -> str | None:
         """Return what is wrong with the instruction that is about to run, if anything."""
         name, top, second = instruction.opname, self._stack.peek(1), self._stack.peek(2)
         if name == "IS_OP" or name.endswith(_NONE_TESTS):
             operands = [top, second] if name == "IS_OP" else [top, None]
             if all(operand is None for operand in operands):
                 self._saw_none.add(instruction.offset)
-            # `total = None` and then `if total is None` in a loop asks whether the variable has
-            # been set yet, which is known while tracing.
-            if Traced in map(type, operands) and instruction.offset not in self._saw_none:
-                return blind_test("`is` and `case None` test the stand-in")
-        elif name in ("MATCH_SEQUENCE", "MATCH_MAPPING") and type(top) is Traced:
+            if Traced not in map(type, operands) or is_omitted_argument_test(frame, operands):
+                return None
+            if instruction.offset in self._saw_none and not is_loop_item(frame, operands):
+                return None  # It asks whether a variable, such as a running total, is set yet.
+            return blind_test("`is` and `case None` test the stand-in")
+        if name in ("MATCH_SEQUENCE", "MATCH_MAPPING") and type(top) is Traced:
             return blind_test("`match` tests the stand-in")
-        elif name == "MATCH_CLASS":  # The stand-in itself reports this, as for `isinstance`.
+        if name == "MATCH_CLASS":  # The stand-in itself reports this, as for `isinstance`.
             self._last = None
-        elif name == "CONTAINS_OP" and type(second) is Traced:
+        elif name == "CONTAINS_OP" and type(second) is Traced and not is_memo(frame, top):
             return _LOOKED_UP
-        elif name == "CALL" or name == "PRECALL":
-            return _judge_call(*self._stack.call(instruction.arg or 0))
+        elif name in ("CALL", "PRECALL"):
+            return _judge_call(frame, *self._stack.call(instruction.arg or 0))
         return None
 
 
-def _judge_call(function: Any, arguments: list[Any]) -> str | None:
+def _judge_call(frame: FrameType, function: Any, arguments: list[Any]) -> str | None:
     if not arguments or type(arguments[0]) is not Traced:
         return None
     if function is hasattr or function is callable or function is type:
         return blind_test(f"`{function.__name__}` tests the stand-in")
     if function is getattr and len(arguments) == 3:
         return blind_test("`getattr` never gives its default")
-    if is_dict_get(function) and not any(key is arguments[0] for key in function.__self__):
+    if is_dict_get(function) and not is_memo(frame, function.__self__):
         return _LOOKED_UP
     return None
 
