@@ -27,7 +27,8 @@ _LONE_INTEGER, _LONE_FLOAT = 0x08, 0x0D  # the tags of values that are not packe
 _VARINT, _DELIMITED = 0, 2  # the low bits of a tag
 _FIXED_SIZES = {1: 8, 5: 4}
 _LONG_LIST = 24  # bytes, from which protobuf reads packed integers faster than Python
-_SCHEMA = Schema("example", {"Int64List": ["repeated int64 value = 1"]})
+# All schemas share one pool, so this needs another name and package than tf.Example's own.
+_SCHEMA = Schema("integers", {"Int64List": ["repeated int64 value = 1"]}, package="asyncrt")
 
 Entries = dict[bytes, bytes]
 
