@@ -5,7 +5,7 @@ for exact dtypes and shapes, so there is a *version* for each key that is common
 
 The time spent in the body earns credit. Once that would pay for compiling, the next call with a key
 that has come before lends its operands as samples, and the compiler's thread makes a version. So
-compiling never takes much longer than the calls that it is meant to speed up.
+the time spent compiling stays in proportion to that of the calls which it is meant to speed up.
 
 Loops in several threads may share a region. At worst a race loses some credit, or compiles twice.
 """
@@ -37,6 +37,7 @@ Split = Callable[[ir.Function, Collection[ir.Op]], Plan]
 _MAX_KEYS = 1024  # that are remembered without a version
 _PRICE, _PRICE_PER_STEP = 0.03, 0.0005  # seconds of compiling
 _DISCOUNT = 8  # on further versions, since the region has proved hot
+_MANY_VERSIONS = 64  # in one runtime, past which that discount melts away
 _NESTED = 32  # times the price, since the region around it will most likely take its place
 _CHEAPER = 16  # is a batch size that only has to be checked against a bucket
 _WASTE = 100  # times the price. A batch size that loses so much to padding gets code of its own.
@@ -55,7 +56,8 @@ class _Compiling(NamedTuple):
 
 
 def _are_huge(operands: Sequence[Any]) -> bool:
-    return bool(sum(operand.nbytes for operand in operands) > _HUGE_BYTES)
+    """Those that are read-only do not count. They are most likely weights, which calls share."""
+    return bool(sum(each.nbytes for each in operands if each.flags.writeable) > _HUGE_BYTES)
 
 
 def _no_entry(*operands: Any) -> None:
@@ -132,8 +134,10 @@ class Region:
         # With more common keys than versions, compiling ever more rarely keeps its cost small.
         setbacks = self._failures + (self._maker.evictions if self._maker else 0)
         doublings = min(setbacks, _MAX_DOUBLINGS)
-        price *= _NESTED if self.is_nested else 1
-        return price * (1 << doublings) / (_DISCOUNT if self._versions else 1)
+        if self._versions:  # Shapes that depend on the data could keep many regions compiling.
+            crowding = min(1 + (self.policy.versions / _MANY_VERSIONS) ** 2, _MANY_VERSIONS)
+            price *= crowding / _DISCOUNT
+        return price * (1 << doublings) * (_NESTED if self.is_nested else 1)
 
     def consider(self, key: Key, operands: Sequence[Any]) -> AsyncValue[None] | None:
         """Compile a key that has no version, if that is due. Return what the call must wait for."""
@@ -160,7 +164,7 @@ class Region:
         self._compiling[key] = compiling = _Compiling(AsyncValue(), background.generation())
         # The caller may write to its arrays as soon as the call has returned. If it writes to one
         # that is too large to copy, the worst that follows is a failed comparison with NumPy.
-        samples = [each if _are_huge([each]) else each.copy() for each in operands]
+        samples = [each if each.nbytes > _HUGE_BYTES else each.copy() for each in operands]
         job = functools.partial(self._compile, key, samples, not self.policy.waits, compiling.done)
         if not self.policy.threads:
             with background.fork_lock:
