@@ -101,7 +101,7 @@ class Executable:
             raise OSError("this Python or NumPy lays out its objects in an unknown way")
         calls = calls or array.array("q", [0])
         target = target or jit.host()
-        self.inputs = [Layout(node.dtype, node.shape) for node in graph.inputs]
+        self.inputs = [Layout(entry.canonical(node.dtype), node.shape) for node in graph.inputs]
         self.outputs = [Layout(each.node.dtype, each.view.shape) for each in graph.top.results]
         program = schedule(graph)
         statements = list(walk(program.statements))
@@ -154,9 +154,9 @@ class Executable:
         fuel: int = _ENDLESS,
     ) -> tuple[Array, ...] | None:
         """Run on this thread and up to `helpers` others. A board serves for one run."""
-        arrays = plain_arrays(operands)
-        if [(each.dtype, each.shape) for each in arrays] != self.inputs:
+        if [(each.dtype, each.shape) for each in operands] != self.inputs:
             raise ValueError("the operands are not those that the code was compiled for")
+        arrays = self.plain_arrays(operands)
         results = tuple([memory.allocate(shape, dtype) for dtype, shape in self.outputs])
         addresses = [each.ctypes.data for each in (*arrays, *results)]
         board = board or Board()
@@ -171,14 +171,17 @@ class Executable:
             self._arenas.give_back(arena)
         return results if finished else None
 
+    def plain_arrays(self, operands: Sequence[Any]) -> list[Array]:
+        """The operands as the code reads them: row-major, aligned, and never NumPy's scalars.
+
+        Each also gets the very dtype object that the entry expects, which an unpickled array lacks.
+        """
+        pairs = zip(operands, self.inputs, strict=True)
+        arrays = [np.asarray(each, order="C").view(layout.dtype) for each, layout in pairs]
+        return [each if each.flags.aligned else each.copy() for each in arrays]
+
     def _help(self, board: Board) -> None:
         _HELP(self._addresses["help"])(board.fields)
-
-
-def plain_arrays(operands: Sequence[Any]) -> list[Array]:
-    """The operands as compiled code reads them: row-major, aligned, and never NumPy's scalars."""
-    arrays = [np.require(operand, requirements=["C", "A", "E"]) for operand in operands]
-    return [each.view(entry.canonical(each.dtype)) for each in arrays]
 
 
 _pools: dict[int, ThreadPoolExecutor] = {}  # by process, since a fork leaves the threads behind

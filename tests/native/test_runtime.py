@@ -1,6 +1,7 @@
 """Regions in a runtime: when they are compiled, where they run, and what they leave unchanged."""
 
 import asyncio
+import pickle
 import time
 
 import numpy as np
@@ -54,6 +55,15 @@ async def test_each_shape_is_compiled_once_and_a_bad_index_falls_back(compile, p
     assert errors[0] == errors[1]
     await check(function, ids())
     assert stats() == {"regions": 2, "calls": 4, "fallbacks": 1}
+
+
+@pytest.mark.parametrize("placing", [{}, {"cost_threshold": 0}], ids=str)
+async def test_unpickled_and_unaligned_inputs_get_machine_code_too(placing):
+    function, stats = load(lookup(), **placing)
+    unaligned = np.frombuffer(b"\0" + ids(3, 4).tobytes(), np.int32, offset=1)
+    for indices in (pickle.loads(pickle.dumps(ids(1, 2))), unaligned, ids(5, 6)) * 2:
+        await check(function, indices)
+    assert stats() == {"regions": 1, "calls": 6, "fallbacks": 0}
 
 
 async def test_bad_first_calls_do_not_keep_a_shape_from_machine_code():

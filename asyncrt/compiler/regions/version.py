@@ -24,7 +24,6 @@ class Version:
         self.used = 0.0  # when it was last looked up
         self.wasted = 0.0  # the seconds that it has spent on padding
         self._last = seconds
-        self._dtypes = [layout.dtype for layout in executable.inputs]
 
     def record(self, seconds: float) -> None:
         """One slow call may be a cold cache or a stalled machine, so it takes two to count."""
@@ -39,9 +38,7 @@ class Version:
         entry = self.executable.entry
         assert entry is not None
         started = time.perf_counter()
-        results: Results | None = entry(*operands) or entry(
-            *[np.asarray(x, dtype, "C") for x, dtype in zip(operands, self._dtypes, strict=True)]
-        )
+        results: Results | None = entry(*operands) or entry(*self.executable.plain_arrays(operands))
         if results is not None:
             self.record(time.perf_counter() - started)
         return results
