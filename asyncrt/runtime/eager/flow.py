@@ -7,6 +7,7 @@ run it in the reader's context too. Here each of its steps enters the stream's o
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import sys
 import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
@@ -36,7 +37,15 @@ async def _read(make: Callable[[Flow], Items], context: Context) -> Items:
             except StopAsyncIteration:
                 return
             advance = anext
-            yield box.pop()
+            try:
+                yield box.pop()
+            except asyncio.CancelledError:
+                # The task that the loop made to close us was cancelled before its first step.
+                # Before Python 3.13 it still throws GeneratorExit at its next one, so take that
+                # here, where it cuts no clean-up short.
+                with contextlib.suppress(GeneratorExit):
+                    await asyncio.sleep(0)
+                raise
     finally:
         await flow.close()
     raise flow.reason
@@ -59,7 +68,16 @@ class Flow:
             self.reading.interrupt(reason)
         elif self.reason is None:
             self.reason = reason
-            self._closing = asyncio.Task(self._close(), loop=self._loop, context=Context())
+            closing = self._close_soon()
+            closing.send(None)
+            self._closing = asyncio.Task(closing, loop=self._loop, context=Context())
+
+    async def _close_soon(self) -> None:
+        # A loop that shuts down may cancel the task before its first step, and the request waits
+        # for this stream all the same. So the coroutine enters this block before it has a task.
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(0)
+        await self._close()
 
     async def _close(self) -> None:
         await self.run(self.items.aclose())

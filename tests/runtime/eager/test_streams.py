@@ -271,3 +271,35 @@ async def test_a_functions_stream_outlives_the_request_that_began_it_unless_that
     await asyncio.gather(loaded(body)(), return_exceptions=True)
     assert stage.cancelled == ([""] if fails else [])
     assert fails or await read(kept[0]) == [1]
+
+
+@pytest.mark.parametrize("dropped", [False, True])
+async def test_a_stream_closes_although_shutdown_cancels_the_task_that_was_to_close_it(dropped):
+    closed = []
+
+    @kernel
+    async def numbers():
+        try:
+            yield 1
+        finally:
+            await turns(2)
+            closed.append(True)
+
+    async def body():
+        items = numbers.submit()
+        await anext(items)
+        if dropped:
+            del items
+            await turns(1)  # The loop makes a task to close it.
+            cancel_the_others()
+        else:  # The request makes that task when the body returns.
+            asyncio.get_running_loop().call_soon(cancel_the_others)
+
+    def cancel_the_others():
+        for task in asyncio.all_tasks() - {test}:
+            task.cancel()
+
+    test = asyncio.current_task()
+    with pytest.raises(Cancelled):
+        await function(body)()
+    assert closed == [True]
