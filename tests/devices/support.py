@@ -93,4 +93,5 @@ def start(coroutine):
 
 
 def origins(error):
-    return [note.split("'")[1] for note in error.__notes__]
+    """Return the kernels that its notes name. From Python 3.14, pickle adds notes of its own."""
+    return [note.split("'")[1] for note in error.__notes__ if not note.startswith("when ")]

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import functools
+import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,6 +26,13 @@ OPTIONS = {
     "limited": {"max_concurrency": 1},
     "device": {"device": "pool"},
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def collect_interrupted_tasks():
+    """asyncio logs such a task when it is collected, which must not be during a later test."""
+    yield
+    gc.collect()
 
 
 @pytest.fixture
