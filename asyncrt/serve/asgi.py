@@ -6,8 +6,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 from urllib.parse import quote
 
-from asyncrt.serve.apis.exchange import Handler, Request, Response, error_response, too_large
-from asyncrt.serve.status import Code, StatusError
+from asyncrt.serve.apis.exchange import Handler, Request, Response, error_response
+from asyncrt.serve.status import StatusError, too_large, too_slow
 from asyncrt.values.limits import CLIENT_SILENCE, REQUEST_SIZE
 
 Message = MutableMapping[str, Any]
@@ -55,8 +55,7 @@ async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytearray
             async with asyncio.timeout(CLIENT_SILENCE.value):
                 message = await receive()
         except TimeoutError:
-            slow = CLIENT_SILENCE.refusal("the wait for the request")
-            raise StatusError(Code.DEADLINE_EXCEEDED, slow, 408) from None
+            raise too_slow() from None
         if message["type"] == "http.disconnect":
             return None
         body += message.get("body", b"")

@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from asyncrt.values.errors import Cancelled, KernelError, Overloaded, ProgramError
+from asyncrt.values.limits import CLIENT_SILENCE, Limit
 
 log = logging.getLogger("asyncrt.serve")
 
@@ -71,6 +72,15 @@ class StatusError(Exception):
 
 def invalid(message: str) -> StatusError:
     return StatusError(Code.INVALID_ARGUMENT, message)
+
+
+def too_large(limit: Limit, what: str) -> StatusError:
+    return StatusError(Code.RESOURCE_EXHAUSTED, limit.refusal(what), 413)
+
+
+def too_slow() -> StatusError:
+    refusal = CLIENT_SILENCE.refusal("the wait for the request")
+    return StatusError(Code.DEADLINE_EXCEEDED, refusal, 408)
 
 
 def status_of(error: BaseException) -> StatusError:

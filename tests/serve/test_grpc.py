@@ -181,6 +181,41 @@ def test_health_checks(zoo):
     for name in ("", "ModelService", "PredictionService", "inference.GRPCInferenceService"):
         reply = check(health_pb2.HealthCheckRequest(service=name), timeout=30)
         assert reply.status == reply.SERVING
+    absent = check.future(health_pb2.HealthCheckRequest(service="absent"), timeout=30)
+    assert absent.code().name == "NOT_FOUND"
+
+
+@pytest.mark.parametrize("algorithm", ["Gzip", "Deflate"])
+def test_every_service_takes_compressed_messages(zoo, algorithm):
+    import grpc
+    from grpc_health.v1 import health_pb2, health_pb2_grpc
+    from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
+
+    options = {"timeout": 30, "compression": grpc.Compression[algorithm]}
+    stub, serialize = zoo.stub("Predict")
+    request = serialize(model_spec=spec("half"), inputs=tensors(x=np.zeros(99_999, np.float32)))
+    assert stub(request, **options).outputs["y"].float_val == [2] * 99_999
+    padding = "x" * 1000  # A client compresses only a message that gets shorter by it.
+    watch = health_pb2_grpc.HealthStub(zoo.channel).Watch(
+        health_pb2.HealthCheckRequest(service=padding), **options
+    )
+    assert next(watch).status == health_pb2.HealthCheckResponse.SERVICE_UNKNOWN
+    watch.cancel()
+    listing = reflection_pb2.ServerReflectionRequest(host=padding, list_services="*")
+    reflect = reflection_pb2_grpc.ServerReflectionStub(zoo.channel).ServerReflectionInfo
+    (reply,) = reflect(iter([listing]), **options)
+    assert len(reply.list_services_response.service) == 5
+
+
+@pytest.mark.parametrize("data", [b"\xff", b"\x1f\x8b cut short"])
+def test_a_malformed_message_is_an_invalid_argument_in_every_service(zoo, data):
+    check = zoo.channel.unary_unary("/grpc.health.v1.Health/Check")
+    reflect = zoo.channel.stream_stream(
+        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+    )
+    calls = [check.future(data, timeout=30), reflect(iter([data]), timeout=30)]
+    assert [call.code().name for call in calls] == ["INVALID_ARGUMENT"] * 2
+    assert zoo.rpc_error("Predict", data)[0] == "INVALID_ARGUMENT"
 
 
 def test_reflection_is_enough_to_make_a_call(zoo):

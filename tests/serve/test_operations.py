@@ -196,6 +196,25 @@ def test_a_grpc_message_has_the_limit_of_a_body_even_if_it_is_compressed(tight):
     for compression in (None, grpc.Compression.Gzip):
         future = stub.future(request, timeout=60, compression=compression)
         assert future.code().name == "RESOURCE_EXHAUSTED"
+    assert "ASYNCRT_MAX_REQUEST_BYTES" in future.details()  # So the library did not inflate it.
+
+
+def test_a_channel_argument_limits_an_inflated_message_too(serve, tmp_path):
+    argument = "--grpc_channel_arguments=grpc.max_receive_message_length=1000"
+    server = serve(models.affine(tmp_path / "m", 1), argument)
+    code, message = server.rpc_error("Predict", gzip.compress(bytes(1001)))
+    assert code == "RESOURCE_EXHAUSTED" and "1,000 bytes" in message
+
+
+def test_a_burst_of_grpc_calls_is_answered_in_full(tight):
+    stub, _ = tight.stub("ServerLive")
+    assert stub(b"", timeout=60).live
+    tight.process.send_signal(signal.SIGSTOP)
+    try:
+        futures = [stub.future(b"", timeout=120) for _ in range(3000)]
+    finally:
+        tight.process.send_signal(signal.SIGCONT)
+    assert {future.code().name for future in futures} == {"OK"}
 
 
 def test_a_health_watcher_hears_of_a_drain_and_does_not_prolong_it(serve, tmp_path):

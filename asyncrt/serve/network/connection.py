@@ -17,8 +17,8 @@ from typing import cast
 
 import httptools
 
-from asyncrt.serve.apis.exchange import Handler, Request, Response, error_response, too_large
-from asyncrt.serve.status import Code, StatusError, invalid
+from asyncrt.serve.apis.exchange import Handler, Request, Response, error_response
+from asyncrt.serve.status import Code, StatusError, invalid, too_large, too_slow
 from asyncrt.values.limits import CLIENT_SILENCE, REQUEST_SIZE
 
 _HEAD_BYTES = 64 << 10
@@ -260,8 +260,7 @@ class Connection(asyncio.Protocol):
         if now < self._deadline or (self._answering and not unsent):
             return
         if self._began is not None and not unsent:
-            slow = CLIENT_SILENCE.refusal("the wait for the request")
-            self._send(error_response(StatusError(Code.DEADLINE_EXCEEDED, slow, 408)), b"close")
+            self._send(error_response(too_slow()), b"close")
         self.abort()
 
     def close_if_idle(self) -> None:

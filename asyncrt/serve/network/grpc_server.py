@@ -6,29 +6,29 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from asyncrt.serve.apis import oip_grpc, tf_grpc
 from asyncrt.serve.apis.call import Call
+from asyncrt.serve.apis.compression import MAGIC, inflated
 from asyncrt.serve.apis.oip_messages import OIP_SCHEMA
 from asyncrt.serve.messages import API_SCHEMA
 from asyncrt.serve.models.config import ModelConfig, model_configs
 from asyncrt.serve.models.manager import Manager
+from asyncrt.serve.network.grpc_standard import StandardServices
 from asyncrt.serve.network.tls import grpc_credentials
 from asyncrt.serve.offload import Offloader
 from asyncrt.serve.settings import Listening
 from asyncrt.serve.status import Code, StatusError, status_of
 from asyncrt.values.errors import ProgramError
-from asyncrt.values.limits import CLIENT_SILENCE, REQUEST_SIZE
-from asyncrt.values.schema import private_pool
+from asyncrt.values.limits import CLIENT_SILENCE, REQUEST_SIZE, Limit
 
 Reload = Callable[[Sequence[ModelConfig]], Awaitable[None]]
 _Method = Callable[[Call, bytes], Awaitable[bytes]]
 
 _LARGEST_MESSAGE = 2**31 - 1
+_MOST_PENDING = 50_000
+_RECEIVE_LIMIT = "grpc.max_receive_message_length"
 _STATUS_CODES = {code: grpc.StatusCode[code.name] for code in Code}
-_Status = health_pb2.HealthCheckResponse
 _DEADLINE_SLACK = 0.005  # The client's own timer may cancel the call just before ours would.
 # Each method, and the name of its API in the metrics.
 _METHODS: dict[str, tuple[str, _Method]] = {
@@ -47,30 +47,6 @@ _METHODS: dict[str, tuple[str, _Method]] = {
 }
 
 
-class _Health(health.aio.HealthServicer):  # type: ignore[misc]
-    """The library's `Watch` never ends, so one watcher would make every drain last to its limit."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._services = {""}  # The empty name is the whole server.
-        self._draining = asyncio.Event()
-
-    async def add(self, service: str) -> None:
-        self._services.add(service)
-        await self.set(service, _Status.SERVING)
-
-    async def Watch(self, request: Any, context: Any) -> None:
-        status = _Status.SERVING if request.service in self._services else _Status.SERVICE_UNKNOWN
-        await context.write(_Status(status=status))
-        await self._draining.wait()
-        if status == _Status.SERVING:
-            await context.write(_Status(status=_Status.NOT_SERVING))
-
-    async def enter_graceful_shutdown(self) -> None:
-        await super().enter_graceful_shutdown()
-        self._draining.set()
-
-
 class GrpcServer:
     def __init__(
         self, manager: Manager, offloader: Offloader, listening: Listening, reload: Reload
@@ -81,12 +57,13 @@ class GrpcServer:
         self._reload = reload
         self._credentials = grpc_credentials(listening)
         self._options = grpc_options(listening)
-        self._health = _Health()
+        self._limit = _inflated_limit(dict(self._options)[_RECEIVE_LIMIT])
+        self._standard: StandardServices
         self._server: grpc.aio.Server
 
     async def start(self) -> None:
         self._server = grpc.aio.server(options=self._options)
-        await self._add_services()
+        self._add_services()
         listening = self._listening
         addresses = [listening.address(listening.port)] if listening.port else []
         if listening.grpc_socket_path:
@@ -103,26 +80,21 @@ class GrpcServer:
 
     async def stop(self, seconds: float) -> None:
         """Stop accepting, and give the calls that have begun `seconds` to end."""
-        await self._health.enter_graceful_shutdown()
+        self._standard.draining.set()
         await self._server.stop(seconds)
 
-    async def _add_services(self) -> None:
+    def _add_services(self) -> None:
         methods = {**_METHODS, "HandleReloadConfigRequest": ("reload", self._reload_config)}
-        names = [health.SERVICE_NAME, reflection.SERVICE_NAME]
+        services = {}
         for schema in (API_SCHEMA, OIP_SCHEMA):
             schema.build()
             for service, declared in schema.services.items():
-                name = f"{schema.package}.{service}"
                 handlers = {method: self._handler(*methods[method]) for method in declared}
-                generic = grpc.method_handlers_generic_handler(name, handlers)
-                self._server.add_generic_rpc_handlers([generic])
-                names.append(name)
-                for known_as in (name, service):  # TensorFlow Serving reports the short names.
-                    await self._health.add(known_as)
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        for module in (health_pb2, reflection_pb2):
-            private_pool().AddSerializedFile(module.DESCRIPTOR.serialized_pb)
-        reflection.enable_server_reflection(names, self._server, private_pool())
+                services[f"{schema.package}.{service}"] = handlers
+        self._standard = StandardServices(list(services), self._limit)
+        for name, handlers in (services | self._standard.handlers()).items():
+            generic = grpc.method_handlers_generic_handler(name, handlers)
+            self._server.add_generic_rpc_handlers([generic])
 
     def _handler(self, api: str, method: _Method) -> Any:
         """Messages stay bytes here, so that a method can have a large one decoded elsewhere."""
@@ -130,6 +102,8 @@ class GrpcServer:
         async def handle(data: bytes, context: Any) -> bytes:
             call, code = Call(self._manager, self._offloader, api, "grpc"), Code.CANCELLED
             try:
+                if data.startswith(MAGIC):
+                    data = await inflated(data, self._limit)
                 reply = await method(call, data)
                 code = Code.OK
                 return reply
@@ -158,12 +132,25 @@ class GrpcServer:
         return bytes(API_SCHEMA.new("ReloadConfigResponse", status={}).SerializeToString())
 
 
+def _inflated_limit(as_sent: int | str) -> Limit:
+    """A message has the same limit once inflated, even if a channel argument has changed that."""
+    if as_sent == REQUEST_SIZE.value or isinstance(as_sent, str):
+        return REQUEST_SIZE
+    return Limit(_RECEIVE_LIMIT, _LARGEST_MESSAGE if as_sent < 0 else as_sent, "bytes")
+
+
 def grpc_options(listening: Listening) -> list[tuple[str, int | str]]:
     patience = 1000 * CLIENT_SILENCE.value
     options: dict[str, int | str] = {
-        "grpc.max_receive_message_length": min(REQUEST_SIZE.value, _LARGEST_MESSAGE),
+        _RECEIVE_LIMIT: min(REQUEST_SIZE.value, _LARGEST_MESSAGE),
         "grpc.max_send_message_length": _LARGEST_MESSAGE,
+        # The library would inflate a message on the loop's thread, and keep all of one too large.
+        "grpc.per_message_decompression": 0,
         "grpc.server_handshake_timeout_ms": patience,
+        # By default the library cancels calls at random once 1,000 wait for the loop. Those of any
+        # model would be lost, and with a code that clients do not retry.
+        "grpc.server.max_pending_requests": _MOST_PENDING,
+        "grpc.server.max_pending_requests_hard_limit": _MOST_PENDING,
         # By default a second server would share the port with this one, and neither would notice.
         "grpc.so_reuseport": int(listening.workers > 1),
     }
