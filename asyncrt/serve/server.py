@@ -1,8 +1,11 @@
 """`ModelServer`: the server's models and HTTP routes, for a service of one's own."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
+from asyncrt.runtime.core.terms import History
+from asyncrt.runtime.eager.options import CallOptions
+from asyncrt.runtime.with_options import WithOptions
 from asyncrt.serve.settings import Settings
 from asyncrt.serve.status import Code, StatusError, status_of
 from asyncrt.values.errors import KernelError, Overloaded, needs_extra
@@ -89,7 +92,10 @@ class ServedModel:
     def __getitem__(self, signature: str) -> "ServedFunction":
         return ServedFunction(self._server, self._name, signature)
 
-    __iter__ = None  # Python would otherwise try the indices 0, 1, 2 and so on, for ever.
+    def __iter__(self) -> Iterator[str]:
+        """Give the names of the current version's signatures."""
+        current = self._server._check_entered().manager.models[self._name].latest
+        return iter(current.signatures if current else ())
 
 
 class ServedFunction:
@@ -99,6 +105,7 @@ class ServedFunction:
         self._server = server
         self._model = model
         self._signature = signature
+        self._history = History()
 
     async def __call__(self, /, *args: Any, **kwargs: Any) -> Mapping[str, FallbackTensor]:
         service = self._server._check_entered()
@@ -116,6 +123,11 @@ class ServedFunction:
         finally:
             call.end(code)
         return {name: FallbackTensor(array) for name, array in outputs.items()}
+
+    def options(self, *, timeout: float | None = None, priority: float | None = None) -> Self:
+        """Return the function with a deadline in seconds and a priority, as a loaded one does."""
+        options = CallOptions(self._history).updated(timeout, priority)
+        return cast(Self, WithOptions(self, self._signature, options))
 
     def __repr__(self) -> str:
         return f"<ServedFunction {self._signature!r} of {self._model!r}>"

@@ -96,6 +96,25 @@ async def test_it_can_be_mounted_and_its_models_called_from_a_kernel(tmp_path):
         await model(x=[1])
 
 
+async def test_a_deadline_cancels_a_call_whether_it_is_its_own_or_its_callers(tmp_path):
+    server = asyncrt.ModelServer(gate.write(tmp_path / "m.mlir"))
+    model = server["m"]["main"]
+
+    @asyncrt.function
+    async def handle(x):
+        return await model(x)
+
+    async with server:
+        assert list(server["m"]) == ["main", "serving_default"]
+        assert (await model.options(timeout=60, priority=1)([0]))["result0"].numpy() == [0]
+        for function in (model, handle):
+            with gate.Gate() as door:
+                with pytest.raises(TimeoutError):
+                    await function.options(timeout=0.05)(np.int32(door.port))
+                for held in door.arrivals_so_far():
+                    assert await asyncio.to_thread(gate.was_cancelled, held)
+
+
 async def test_as_an_app_it_opens_with_the_lifespan_and_cancels_for_a_client_that_leaves(tmp_path):
     server = asyncrt.ModelServer(gate.write(tmp_path / "m.mlir"))
     events, replies, incoming = asyncio.Queue(), asyncio.Queue(), asyncio.Queue()
@@ -191,7 +210,12 @@ async def test_machine_code_takes_undeclared_shapes_as_numpy_does(tmp_path, monk
 
 @pytest.mark.parametrize(
     ("settings", "total"),
-    [({}, 11), ({"num_request_iterations_for_warmup": 3}, 33), ({"enable_model_warmup": False}, 0)],
+    [
+        ({}, 11),
+        ({"num_request_iterations_for_warmup": 0}, 11),
+        ({"num_request_iterations_for_warmup": 3}, 33),
+        ({"enable_model_warmup": False}, 0),
+    ],
 )
 async def test_warm_up_runs_before_the_first_request_and_its_effects_stay(
     tmp_path, settings, total

@@ -34,7 +34,8 @@ class Loader:
         try:
             await servable.prepare()
             if self.settings.enable_model_warmup:
-                iterations = self.settings.num_request_iterations_for_warmup
+                # 0 is TensorFlow Serving's default, and means once.
+                iterations = self.settings.num_request_iterations_for_warmup or 1
                 await warm_up(servable, iterations, self.metrics)
         except BaseException:
             await servable.close()
