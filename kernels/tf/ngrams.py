@@ -12,27 +12,30 @@ from asyncrt_kernels.tf.strings import attribute_bytes, in_chunks, string_op, te
 from asyncrt_kernels.tf.support import INDICES, Tensor, boxed, check_size, filled
 
 _MANY_TOKENS = 256  # from which NumPy joins single bytes faster than Python does
+_SHORT_GLUE = 8  # bytes
+
+
+def _windows(tokens: Tensor, width: int, glue: bytes) -> Tensor:
+    """Where each token is one byte, all n-grams have one size, and NumPy can cut them."""
+    step = 1 + len(glue)
+    glued = np.empty((len(tokens), step), np.uint8)
+    glued[:, 0], glued[:, 1:] = tokens, np.frombuffer(glue, np.uint8)
+    count, size = len(tokens) - width + 1, width * step - len(glue)
+    return np.ndarray((count,), f"V{size}", glued, strides=(step,))
+
+
+@functools.lru_cache(maxsize=4)
+def _all_pairs(glue: bytes) -> Tensor:
+    """Every pair of bytes, in 3 MB, since sharing a string is much quicker than making one."""
+    tokens = np.arange(1 << 16, dtype=">u2").view(np.uint8)
+    return in_chunks(lambda pairs: pairs.astype(object), _windows(tokens, 2, glue)[::2])
 
 
 def _byte_ngrams(text: bytes, starts: Tensor, width: int, glue: bytes) -> Tensor:
-    """Where each token is one byte of `text`, all n-grams have one size, and NumPy can cut them."""
-    step = 1 + len(glue)
-    tokens, glued = np.frombuffer(text, np.uint8), np.empty((len(text), step), np.uint8)
-    glued[:, 0], glued[:, 1:] = tokens, np.frombuffer(glue, np.uint8)
-    count, size = len(text) - width + 1, width * step - len(glue)
-    windows = np.ndarray((count,), f"V{size}", glued, strides=(step,))
-    if width > 2:
-        return windows[starts].astype(object)
-    # A text has few distinct pairs of bytes, and sharing a string is much quicker than making one.
-    pairs = (tokens[:-1].astype(np.uint16) << 8 | tokens[1:]).take(starts).astype(np.intp)
-    positions = np.arange(len(starts), dtype=np.min_scalar_type(len(starts)))
-    places = np.empty(1 << 16, positions.dtype)
-    places[pairs] = positions
-    chosen = places.take(pairs)  # for each pair, the one occurrence that stands for all
-    kept = (chosen == positions).nonzero()[0]
-    strings = np.empty(len(starts), object)
-    strings[kept] = windows[starts.take(kept)].astype(object)
-    return strings.take(chosen)
+    if width == 2 and len(glue) <= _SHORT_GLUE:
+        pairs = np.ndarray((len(text) - 1,), ">u2", text, strides=(1,)).astype(np.intp)
+        return _all_pairs(glue).take(pairs.take(starts))
+    return _windows(np.frombuffer(text, np.uint8), width, glue)[starts].astype(object)
 
 
 def _ngrams(tokens: Tensor, width: int, glue: bytes, starts: Tensor) -> Tensor:
