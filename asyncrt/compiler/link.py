@@ -218,6 +218,7 @@ class _FunctionLinker:
             linker.fallback,
             function_named,
             link,
+            native=linker.native is not None,
         )
         binding = kernel.bind(site)
         if isinstance(binding, Constant):

@@ -4,6 +4,7 @@
     schedule/   fusion into loop nests, their tiles, packed weights, and the memory plan
     codegen/    LLVM IR for each nest, for the function that calls them, and for its entry
     executable  runs those stages, and holds the code that results
+    routines    functions that a kernel builds by itself, such as a hash
 
 Compiled code has no effects and never raises. Where it cannot give the right answer, as for an
 index out of range, it *bails out*, and its caller computes the answer or the error another way.

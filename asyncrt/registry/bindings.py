@@ -58,6 +58,7 @@ class Site(NamedTuple):
     link: Callable[[Function], Callee] | None = None  # a function that the kernel has built
     # Of every operand, when the op is specialised. It has then run on such operands without error.
     layouts: Sequence[Layout] = ()
+    native: bool = False  # whether the runtime allows machine code
 
     @property
     def attributes(self) -> Attributes:

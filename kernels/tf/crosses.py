@@ -8,7 +8,7 @@ import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body, tf_op
-from asyncrt_kernels.tf.farmhash import fingerprints
+from asyncrt_kernels.tf.fingerprints import fingerprinter
 from asyncrt_kernels.tf.hashing import buckets, combine_fingerprints, keyed_hashes
 from asyncrt_kernels.tf.rows import owners, row_lengths, row_splits, spans, sparse_rows
 from asyncrt_kernels.tf.strings import each, string_work, tensor_of
@@ -84,7 +84,7 @@ def _joined(columns: Sequence[_Column], separator: bytes) -> tuple[Tensor, Tenso
     return tensor_of(map(separator.join, crosses), parts[0].shape), counts
 
 
-def _as_number(column: _Column) -> Tensor:
+def _as_number(fingerprints: Body, column: _Column) -> Tensor:
     values = column.values
     return fingerprints(values) if values.dtype.hasobject else values.astype(np.uint64)
 
@@ -93,7 +93,7 @@ def _hashed(
     columns: Sequence[_Column],
     num_buckets: int,
     key: int | None,
-    prepare: Callable[[_Column], Tensor] = _as_number,
+    prepare: Callable[[_Column], Tensor],
 ) -> tuple[Tensor, Tensor]:
     parts, counts = _cross(columns, prepare)
     first = [] if key is None else [np.uint64(key % 2**64)]
@@ -101,11 +101,14 @@ def _hashed(
     return buckets(hashes, num_buckets if num_buckets > 0 else _MOST_BUCKETS), counts
 
 
-def _crosser(hashed_output: bool, num_buckets: int, hash_key: int, out_type: DType) -> Body:
+def _crosser(
+    site: Site, hashed_output: bool, num_buckets: int, hash_key: int, out_type: DType
+) -> Body:
     if num_buckets < 0 or hashed_output != (out_type.name == "int64"):
         raise ValueError("num_buckets must not be negative, and only a hashed output is int64")
     if hashed_output:
-        return lambda columns: _hashed(columns, num_buckets, hash_key)
+        prepare = functools.partial(_as_number, fingerprinter(site))
+        return lambda columns: _hashed(columns, num_buckets, hash_key, prepare)
     return lambda columns: _joined(columns, _SEPARATOR)
 
 
@@ -142,7 +145,7 @@ def sparse_cross(
 ) -> Body:
     if internal_type.name == "string" and {*sparse_types, *dense_types} - {internal_type}:
         raise ValueError("internal_type can be string only if every input is")
-    cross = _crosser(hashed_output, num_buckets, hash_key, out_type)
+    cross = _crosser(site, hashed_output, num_buckets, hash_key, out_type)
     return lambda *operands: _as_sparse(*cross(_sparse_and_dense(operands, N)))
 
 
@@ -157,6 +160,8 @@ def sparse_cross_v2(site: Site, *, N: int) -> Body:
     "SparseCrossHashed", ", num_buckets: int64, strong_hash: bool, salt: int64", "int64"
 )
 def sparse_cross_hashed(site: Site, *, N: int) -> Body:
+    fingerprints = fingerprinter(site)
+
     def cross(*operands: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         *inputs, num_buckets, strong_hash, salt = operands
         key = vector(salt, "salt")
@@ -168,7 +173,7 @@ def sparse_cross_hashed(site: Site, *, N: int) -> Body:
             values = column.values
             if not values.dtype.hasobject:
                 if column.is_dense and not is_strong:
-                    return _as_number(column)
+                    return _as_number(fingerprints, column)
                 values = values.astype("<u4").view("V4")  # TensorFlow hashes only these bytes.
             return keyed_hashes(key, values) if is_strong else fingerprints(values)
 
@@ -214,7 +219,7 @@ def ragged_cross(
     order = [
         kinds.index(kind) + input_order[:at].count(kind) for at, kind in enumerate(input_order)
     ]
-    crosser = _crosser(hashed_output, num_buckets, hash_key, out_values_type)
+    crosser = _crosser(site, hashed_output, num_buckets, hash_key, out_values_type)
 
     def cross(*operands: Tensor) -> tuple[Tensor, Tensor]:
         columns = list(map(_ragged_column, operands[:ragged], operands[ragged : 2 * ragged]))

@@ -1,8 +1,9 @@
 """FarmHash's Fingerprint64 (Pike and Alakuijala, 2014), which TensorFlow hashes strings with.
 
-It has a formula for each range of lengths. Each is written once, for Python's integers and for
-vectors of uint64 alike: a few strings go one by one, and many go side by side. Python's integers do
-not wrap, but that changes only bits above the 64th, so they are cut off just before each shift.
+It has a formula for each range of lengths. Each is written once, for Python's integers, vectors of
+uint64 and the values of machine code alike. Here a few strings go one by one, and many go side by
+side. Python's integers do not wrap, but that changes only bits above the 64th, so they are cut off
+just before each shift.
 """
 
 import functools
@@ -15,13 +16,13 @@ from asyncrt_kernels.tf.rows import row_splits
 from asyncrt_kernels.tf.strings import in_chunks
 from asyncrt_kernels.tf.support import Tensor
 
-_Word: TypeAlias = Any  # an integer, or a vector of uint64 with an element for each string
+_Word: TypeAlias = Any  # an integer, a register, or a vector with a uint64 for each string
 _Read: TypeAlias = Callable[[_Word, int], _Word]  # the little-endian number at an offset, by size
 
 _LONG = 2**64 - 1
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 _SEED = 81
-_BLOCK = 64  # bytes
+BLOCK = 64  # bytes
 _FEW = 24  # strings, which Python hashes faster than NumPy
 _SMALL_BATCH = 1024  # strings, up to which the fixed cost of NumPy's calls matters
 _SEPARATOR = 0xFF  # UTF-8 never has this byte.
@@ -53,11 +54,11 @@ def _up_to_3(read: _Read, size: _Word) -> _Word:
 
 
 def _up_to_7(read: _Read, size: _Word) -> _Word:
-    return _mix(size + (read(0, 4) << 3), read(size - 4, 4), _K2 + 2 * size)
+    return _mix(size + (read(0, 4) << 3), read(size - 4, 4), size * 2 + _K2)
 
 
 def _up_to_16(read: _Read, size: _Word) -> _Word:
-    factor, a, b = _K2 + 2 * size, read(0, 8) + _K2, read(size - 8, 8)
+    factor, a, b = size * 2 + _K2, read(0, 8) + _K2, read(size - 8, 8)
     return _mix(_rotate(b, 37) * factor + a, (_rotate(a, 25) + b) * factor, factor)
 
 
@@ -69,11 +70,11 @@ def _ends(read: _Read, size: _Word, a: _Word, factor: _Word) -> tuple[_Word, _Wo
 
 
 def _up_to_32(read: _Read, size: _Word) -> _Word:
-    return _ends(read, size, read(0, 8) * _K1, _K2 + 2 * size)[1]
+    return _ends(read, size, read(0, 8) * _K1, size * 2 + _K2)[1]
 
 
 def _up_to_64(read: _Read, size: _Word) -> _Word:
-    factor, a = _K2 + 2 * size, read(0, 8) * _K2
+    factor, a = size * 2 + _K2, read(0, 8) * _K2
     y, z = _ends(read, size, a, factor)
     e, f = read(16, 8) * factor, read(24, 8)
     g, h = (y + read(size - 32, 8)) * factor, (z + read(size - 24, 8)) * factor
@@ -87,11 +88,11 @@ def _half_block(words: list[_Word], a: _Word, b: _Word) -> tuple[_Word, _Word]:
     return total + words[3] & _LONG, mixed & _LONG
 
 
-def _block(
-    read: _Read, start: _Word, state: list[_Word], factor: _Word, weight: int
+def mix_block(
+    read: _Read, start: _Word, state: list[_Word], factor: _Word = _K1, weight: int = 1
 ) -> list[_Word]:
     x, y, z, v0, v1, w0, w1 = state
-    words = [read(start + offset, 8) for offset in range(0, _BLOCK, 8)]
+    words = [read(start + offset, 8) for offset in range(0, BLOCK, 8)]
     x = _rotate(x + y + v0 + words[1], 37) * factor ^ w1 * weight
     y = _rotate(y + v1 + words[6], 42) * factor + v0 * weight + words[5]
     z = _rotate(z + w0, 33) * factor
@@ -99,31 +100,42 @@ def _block(
     return [z, y, x, *v, *w]
 
 
-def _longer(read: _Read, size: _Word) -> _Word:
-    """Strings that go side by side must have the same number of whole blocks."""
+def first_state(read: _Read, size: _Word) -> list[_Word]:
     zero = size * 0
     y = zero + (_SEED * _K1 + 113 & _LONG)
-    state = [read(0, 8) + (_SEED * _K2 & _LONG), y, shift_mix(y * _K2 + 113) * _K2, *[zero] * 4]
-    for start in range(0, (size if type(size) is int else int(size[0])) - _BLOCK, _BLOCK):
-        state = _block(read, start, state, _K1, 1)
+    return [read(0, 8) + (_SEED * _K2 & _LONG), y, shift_mix(y * _K2 + 113) * _K2, *[zero] * 4]
+
+
+def finish(read: _Read, size: _Word, state: list[_Word]) -> _Word:
+    """Mix in the last 64 bytes, which may overlap the block before."""
     x, y, z, v0, v1, w0, w1 = state
-    factor = _K1 + ((z & 0xFF) << 1)
-    w0 = w0 + (size - 1) % _BLOCK
-    state = [x, y, z, v0 + w0, v1, v0 + 2 * w0, w1]
-    x, y, z, v0, v1, w0, w1 = _block(read, size - _BLOCK, state, factor, 9)
+    factor = ((z & 0xFF) << 1) + _K1
+    w0 = w0 + (size - 1) % BLOCK
+    state = [x, y, z, v0 + w0, v1, v0 + w0 * 2, w1]
+    x, y, z, v0, v1, w0, w1 = mix_block(read, size - BLOCK, state, factor, 9)
     return _mix(_mix(v0, w0, factor) + shift_mix(y) * _K0 + z, _mix(v1, w1, factor) + x, factor)
 
 
-_FORMULAS = (_empty, _up_to_3, _up_to_7, _up_to_16, _up_to_32, _up_to_64)
-_KINDS = np.searchsorted([0, 3, 7, 16, 32, 64], np.arange(_BLOCK + 1))  # a formula for each size
-_BY_SIZE = [_FORMULAS[kind] for kind in _KINDS]
+def _longer(read: _Read, size: _Word) -> _Word:
+    """Strings that go side by side must have the same number of whole blocks."""
+    state = first_state(read, size)
+    for start in range(0, (size if type(size) is int else int(size[0])) - BLOCK, BLOCK):
+        state = mix_block(read, start, state)
+    return finish(read, size, state)
+
+
+# Each formula for a short string, by the longest that it takes.
+FORMULAS = {0: _empty, 3: _up_to_3, 7: _up_to_7, 16: _up_to_16, 32: _up_to_32, 64: _up_to_64}
+_BY_KIND = tuple(FORMULAS.values())
+_KINDS = np.searchsorted(list(FORMULAS), np.arange(BLOCK + 1))  # a formula for each size
+_BY_SIZE = [_BY_KIND[kind] for kind in _KINDS]
 
 
 def _one(text: bytes) -> int:
     def read(offset: int, size: int) -> int:
         return int.from_bytes(text[offset : offset + size], "little")
 
-    formula = _BY_SIZE[len(text)] if len(text) <= _BLOCK else _longer
+    formula = _BY_SIZE[len(text)] if len(text) <= BLOCK else _longer
     return int(formula(read, len(text)) & _LONG)
 
 
@@ -131,7 +143,7 @@ _remembered = functools.lru_cache(1 << 12)(_one)  # Words and categories come ag
 
 
 def _each(texts: list[bytes]) -> list[int]:
-    return [_remembered(text) if len(text) <= _BLOCK else _one(text) for text in texts]
+    return [_remembered(text) if len(text) <= BLOCK else _one(text) for text in texts]
 
 
 def _joined(texts: list[bytes]) -> tuple[bytes, Tensor, Tensor]:
@@ -159,8 +171,8 @@ def _many(texts: list[bytes]) -> Tensor:
     data, starts, sizes = _joined(texts)
     # Past the first block, each further one makes a kind of its own.
     kinds = _KINDS.take(sizes, mode="clip")
-    if sizes.max() > _BLOCK:
-        kinds += np.maximum(sizes - 1, 0) // _BLOCK
+    if sizes.max() > BLOCK:
+        kinds += np.maximum(sizes - 1, 0) // BLOCK
     counts = np.bincount(kinds)
     hashes = np.empty(len(texts), np.uint64)
     for kind in counts.nonzero()[0].tolist():
@@ -169,7 +181,7 @@ def _many(texts: list[bytes]) -> Tensor:
             hashes[places] = _each([texts[place] for place in places.tolist()])
         else:
             chosen = slice(None) if counts[kind] == len(texts) else (kinds == kind).nonzero()[0]
-            formula = _FORMULAS[kind] if kind < len(_FORMULAS) else _longer
+            formula = _BY_KIND[kind] if kind < len(_BY_KIND) else _longer
             hashes[chosen] = formula(_reader(data, starts[chosen]), sizes[chosen].view(np.uint64))
     return hashes
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from asyncrt.registry import Site
 from asyncrt.registry.tf_ops import Body
-from asyncrt_kernels.tf.farmhash import fingerprints, shift_mix
+from asyncrt_kernels.tf.farmhash import shift_mix
+from asyncrt_kernels.tf.fingerprints import fingerprinter
 from asyncrt_kernels.tf.strings import string_op, tensor_of
 from asyncrt_kernels.tf.support import Tensor
 
@@ -53,7 +54,7 @@ def _bucketed(hash_: Body, num_buckets: int) -> Body:
 
 @string_op("StringToHashBucketFast", "input: string -> output: int64", fresh=True)
 def string_to_hash_bucket_fast(site: Site, *, num_buckets: int) -> Body:
-    return _bucketed(fingerprints, num_buckets)
+    return _bucketed(fingerprinter(site), num_buckets)
 
 
 @string_op("StringToHashBucketStrong", "input: string -> output: int64", fresh=True)
