@@ -16,7 +16,7 @@ from tests.devices.support import origins, start
 from tests.kernels.tfrt_fallback_async.programs import expand
 from tests.support import ROOT
 
-MODELS = ROOT / "tests" / "tensorflow" / "models"
+MODELS = ROOT / "tests" / "formats" / "tensorflow" / "models"
 
 
 def load(engine, text, **options):

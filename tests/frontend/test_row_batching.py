@@ -9,7 +9,7 @@ import asyncrt
 from tests.support import ROOT
 
 HOUR = 3600  # A batch with this timeout starts only when it is full.
-MODELS = ROOT / "tests" / "tensorflow" / "models"
+MODELS = ROOT / "tests" / "formats" / "tensorflow" / "models"
 IMAGES = np.random.default_rng(0).random((5, 2, 3, 1), np.float32)
 
 

@@ -12,7 +12,7 @@ from asyncrt.formats.tensorflow import checkpoint, read_tensorflow, sorted_table
 from asyncrt.formats.tensorflow.messages import SAVED_MODEL_SCHEMA
 from asyncrt.values.dtypes import DTYPES
 from asyncrt.values.tensor_proto import encode_tensor
-from tests.tensorflow.support import MODELS, AnyChecksum
+from tests.formats.tensorflow.support import MODELS, AnyChecksum
 
 
 @functools.cache

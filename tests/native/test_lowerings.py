@@ -15,10 +15,10 @@ from asyncrt.compiler.regions.tracing import SampleFailed, trace
 from asyncrt.native.graph import Unsupported
 from asyncrt.registry import dtypes
 from asyncrt.registry.tf_ops import NATIVE_DTYPES, all_ops, find_lowering, find_op
+from tests.kernels.tf import cases
+from tests.kernels.tf.direct import result_count, run_op, split_arguments
+from tests.kernels.tf.harness import CASES, Trial
 from tests.native.support import TRIALS, Compiled, Writer, assert_close, program, targets
-from tests.tf_ops import cases
-from tests.tf_ops.direct import result_count, run_op, split_arguments
-from tests.tf_ops.harness import CASES, Trial
 
 for module in pkgutil.iter_modules(cases.__path__):
     importlib.import_module(f"{cases.__name__}.{module.name}")

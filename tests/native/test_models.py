@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.formats.tensorflow import test_recorded as recorded
 from tests.support import needs_shared
-from tests.tensorflow import test_recorded as recorded
 
 
 @pytest.fixture(autouse=True)
