@@ -1,5 +1,7 @@
 """Batch sizes share code by padding, but only where that cannot change an answer."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from asyncrt.compiler.regions.keys import key_of
 from asyncrt.compiler.regions.policy import NativePolicy
 from asyncrt.compiler.regions.tracing import trace
 from asyncrt.compiler.regions.versions import Versions
+from asyncrt.native.graph.rows import rows_are_independent
 from tests.native.support import F32, I32, Writer, assert_close, numbers, program
 from tests.native.test_control_flow import recurrence
 
@@ -77,6 +80,28 @@ def test_only_the_sizes_that_compute_the_same_are_padded():
 
     sizes = padded_sizes(one_function(scaled_at_seven), lambda n: [numbers(n, 6)], (1, 2, 5, 7))
     assert sizes == [5]
+
+
+def test_a_slice_that_moves_with_the_batch_size_is_not_padded():
+    def column(w, x):
+        begin = w.op("Pack", np.int32(0), size(w, x), N=2)
+        return w.op("Slice", x, begin, np.int32([-1, 1]))
+
+    assert padded_sizes(one_function(column), lambda n: [numbers(n, 20)], (1, 2, 5, 7)) == []
+
+
+def test_the_proof_holds_the_marks_of_only_a_few_tensors():
+    w, x, sample = Writer(1), 0, numbers(8, 1 << 14)
+    for _ in range(40):
+        x = w.op("Tanh", x)
+    source = program(w.function(x))
+    graph = trace(Linker(source).link(source.functions[-1]), [sample]).graph
+    tracemalloc.start()
+    try:
+        assert rows_are_independent(graph, [0], [0])
+        assert tracemalloc.get_traced_memory()[1] < 8 * sample.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_recurrent_layer_is_padded():

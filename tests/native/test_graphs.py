@@ -174,6 +174,14 @@ def test_code_for_other_sizes_shares_kernels_and_outlives_their_first_owner():
     assert not kernels
 
 
+@pytest.mark.parametrize("shape", [(1_000_003,), (1080, 1920), (3, 5000, 70)])
+def test_a_long_sum_keeps_its_digits(shape):
+    x, writer = np.full(shape, 0.7, np.float32), Writer(1)
+    source = program(writer.function(writer.op("Mean", 0, ints(*range(len(shape))))))
+    for target in targets():
+        assert Compiled(source, [x], target).native(x)[0] == pytest.approx(0.7, 5e-5)
+
+
 def every_kind_of_float():
     bits = np.arange(0, 1 << 32, 40_009, np.uint64).astype(np.uint32)
     edges = [0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 88.72, 88.73, -87.4, -103.9, -104.1, 1e-45]

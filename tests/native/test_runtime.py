@@ -161,6 +161,33 @@ async def test_an_op_that_is_refused_for_its_operands_only_splits_the_region():
     assert stats()["calls"] == 2
 
 
+async def test_a_loop_that_bails_out_on_good_input_only_splits_the_region():
+    body, main = Writer(3, "body"), Writer(1)
+    step, total, x = body.arguments
+    begin = body.op("Pack", step, N=1)
+    window = body.op("StridedSlice", x, begin, body.op("AddV2", begin, ids(2)), ids(1))
+    following = body.op("AddV2", step, np.int32(1))
+    again = body.predicate(body.op("Less", following, np.int32(3)))
+    start = np.int32(0), np.zeros(2, np.float32), three_ops(main, 0)
+    _, result, _ = main.loop("body", np.True_, *start)
+    looping = body.function(following, body.op("AddV2", total, window), x, again)
+    source, x = program(looping, main.function(result)), numbers(4)
+    (function, stats), (plain, _) = load(source), load(source, native="never")
+    assert_close([(await function(x)).numpy()], [(await plain(x)).numpy()])
+    assert stats()["calls"] >= 1 and stats()["fallbacks"] == 0
+
+
+async def test_a_branch_that_failed_on_the_samples_is_compiled_once_it_is_common():
+    empty, row, main = Writer(1, "empty"), Writer(1, "row"), Writer(1)
+    picked = main.cond("row", "empty", main.op("GreaterEqual", 0, np.int32(0)), 0)
+    arms = empty.function(TABLE[0] * 0), row.function(row.op("GatherV2", TABLE, 0, np.int32(0)))
+    function, stats = load(program(*arms, main.function(picked)), threads=0)
+    await function(np.int32(-1))
+    for _ in range(20):
+        assert_close([(await function(np.int32(3))).numpy()], [TABLE[3]])
+    assert stats() == {"regions": 2, "calls": 13, "fallbacks": 8}
+
+
 async def test_a_late_or_failed_argument_holds_back_only_the_results_that_need_it():
     w = Writer(2)
     first = three_ops(w, 0)

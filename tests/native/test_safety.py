@@ -89,6 +89,19 @@ async def test_an_endless_loop_leaves_the_event_loop_and_is_cancelled(running):
     assert float(await function(np.float32(3))) == 0
 
 
+async def test_endless_loops_do_not_keep_the_workers_from_other_calls():
+    function = load(countdown(), threads=1, cost_threshold=0)
+    await function(np.float32(3))
+    endless = [asyncio.ensure_future(function(np.float32(0.5))) for _ in range(2)]
+    await asyncio.sleep(0)
+    try:
+        assert float(await asyncio.wait_for(function(np.float32(3)), PATIENCE)) == 0
+    finally:
+        for call in endless:
+            call.cancel()
+        await asyncio.wait(endless)
+
+
 async def test_without_threads_an_endless_loop_can_still_be_cancelled():
     runtime = asyncrt.Runtime(native="always", compile="auto", threads=0, cost_threshold=10_000)
     function = runtime.load(countdown())["main"]

@@ -3,8 +3,8 @@
 That is right only if the padding cannot reach the real rows, and if the region does the same to a
 row whatever the size of its batch. A mean over the batch breaks the first rule, and a division by
 its size the second. So a size may use a bucket only once three things have been seen: the bucket's
-graph keeps its rows apart, the graph for that size has the same constants, and the two agree on a
-real call.
+graph keeps its rows apart, the graph for that size has the same nodes and constants, and the two
+agree on a real call.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ import numpy as np
 from asyncrt.compiler.regions.tracing import Trace
 from asyncrt.compiler.regions.version import Results, Version, agree
 from asyncrt.native.executable import Board
-from asyncrt.native.graph import Array, Graph, nodes
+from asyncrt.native.graph import Array, Graph, View, nodes
 from asyncrt.native.graph.rows import MOST_ROWS
 
 
@@ -41,7 +41,7 @@ class Bucket(NamedTuple):
     size: int
     inputs: Sequence[int]  # the places of those that have a row for each of the batch's
     outputs: Sequence[int]
-    constants: list[Array]
+    outline: list["Sketch"]
 
 
 def batched_outputs(small: Trace, large: Trace, rows: int, size: int) -> list[int] | None:
@@ -52,11 +52,39 @@ def batched_outputs(small: Trace, large: Trace, rows: int, size: int) -> list[in
     return places if all(a == b for a, b in kept) else None
 
 
-def constants_of(graph: Graph) -> list[Array]:
-    return [node.array for node in graph.needed() if isinstance(node, nodes.Constant)]
+class Sketch(NamedTuple):
+    """What is compared of a node, between the graphs for two batch sizes."""
+
+    kind: tuple[object, ...]
+    views: list[View]  # of its operands
+    constant: Array | None
+
+    def scales_to(self, large: "Sketch", rows: int, size: int) -> bool:
+        def scales(a: View, b: View) -> bool:
+            # An offset may grow with the batch only where it skips whole batches, as of time steps.
+            low, high = a.bounds()
+            skips = a.offset * size == b.offset * rows and high - low < a.offset
+            counts = a.size == b.size or a.size * size == b.size * rows
+            return counts and (a.offset == b.offset or skips)
+
+        alike = self.kind == large.kind and all(map(scales, self.views, large.views))
+        return alike and _same(self.constant, large.constant)
 
 
-def _same(a: Array, b: Array) -> bool:
+def outline_of(graph: Graph) -> list[Sketch]:
+    return [
+        Sketch(
+            (type(node), node.dtype, getattr(node, "function", ""), len(node.operands)),
+            [operand.view for operand in node.operands],
+            node.array if isinstance(node, nodes.Constant) else None,
+        )
+        for node in graph.needed()
+    ]
+
+
+def _same(a: Array | None, b: Array | None) -> bool:
+    if a is None or b is None:
+        return a is b
     if (a.dtype, a.shape) != (b.dtype, b.shape):
         return False
     return a.ctypes.data == b.ctypes.data or np.array_equal(a, b, equal_nan=True)
@@ -88,8 +116,13 @@ class Padded(Version):
         return tuple(cut)
 
     def stands_for(self, exact: Trace, samples: Sequence[Array]) -> bool:
-        ours, theirs = self._bucket.constants, constants_of(exact.graph)
-        if len(ours) != len(theirs) or not all(map(_same, ours, theirs)):
+        small, large, sizes = (
+            outline_of(exact.graph),
+            self._bucket.outline,
+            (self._rows, self._bucket.size),
+        )
+        pairs = zip(small, large, strict=False)
+        if len(small) != len(large) or not all(a.scales_to(b, *sizes) for a, b in pairs):
             return False
         operands = padded(samples, self._bucket.inputs, self._numbers)
         return agree(self._cut(self.trial(operands)), exact.results)

@@ -21,11 +21,16 @@ def _run_on_worker(version: Any, *arguments: Any) -> Any:
     return version.run(*arguments)
 
 
-def region_of(step: Step, policy: NativePolicy, split: Split | None) -> Region:
+def _kernel(step: Step, pool: Placement) -> Step:
     kernel = Step(step.op, Compute(_run_on_worker), step.kernel)
     kernel.body, kernel.inputs = _run_on_worker, step.op.operands
-    kernel.placement, kernel.route = Placement.ADAPTIVE, route_for(Placement.THREAD)
-    return Region(step.callees[0], kernel, policy, split)
+    kernel.placement, kernel.route = Placement.ADAPTIVE, route_for(pool)
+    return kernel
+
+
+def region_of(step: Step, policy: NativePolicy, split: Split | None) -> Region:
+    kernels = _kernel(step, Placement.THREAD), _kernel(step, Placement.BLOCKING)
+    return Region(step.callees[0], kernels, policy, split)
 
 
 def mark_nested(plans: Iterable[Plan]) -> None:

@@ -43,6 +43,7 @@ _CHEAPER = 16  # is a batch size that only has to be checked against a bucket
 _WASTE = 100  # times the price. A batch size that loses so much to padding gets code of its own.
 _MAX_DOUBLINGS = 12
 _HUGE_BYTES = 16 << 20
+_BAIL_OUTS = 8
 _ATTEMPTS = 3  # at one key, whose samples may be bad input
 # Compiled Python calls code this quick without reading the clock, as it does quick kernels.
 _QUICK = 100e-6
@@ -65,11 +66,15 @@ def _no_entry(*operands: Any) -> None:
 
 
 class Region:
-    def __init__(self, body: Plan, kernel: Step, policy: NativePolicy, split: Split | None) -> None:
+    def __init__(
+        self, body: Plan, kernels: tuple[Step, Step], policy: NativePolicy, split: Split | None
+    ) -> None:
         # The quick version that ran last. It gives None for operands that are not its own.
         self.entry: Callable[..., Results | None] = _no_entry
         self.body = body
-        self.kernel = kernel  # what workers run, and observers see, of a call of machine code
+        # What observers see of a call of machine code, and workers run. The second is for a loop
+        # that goes on for long, and takes a thread of its own.
+        self.kernel, self.long_kernel = kernels
         self.policy = policy
         self.limit = body.threshold * 1e-6  # the seconds for which a call may hold the loop
         self.is_nested = False  # it is in a loop or a branch that another region has
@@ -80,6 +85,8 @@ class Region:
         self._attempts: dict[Key, int] = {}  # has every key that has come, and has no version
         self._compiling: dict[Key, _Compiling] = {}
         self._credit = 0.0
+        self._longest_call = 0.0
+        self._bail_outs, self._bail_outs_allowed = 0, _BAIL_OUTS
         self._failures = 0  # of attempts to compile
         self._maker: Versions | None = None
 
@@ -128,6 +135,16 @@ class Region:
 
     def earn(self, seconds: float) -> None:
         self._credit += seconds
+        if seconds > self._longest_call:
+            self._longest_call = seconds
+
+    def bailed_out(self, operands: Sequence[Any]) -> None:
+        """Code that keeps bailing out may lack a branch that failed on its samples. Try these."""
+        self.policy.fallbacks += 1
+        self._bail_outs += 1
+        if self._bail_outs >= self._bail_outs_allowed and not self._compiling:
+            self._bail_outs_allowed *= _BAIL_OUTS
+            self._start(key_of(operands), operands)
 
     def _price(self) -> float:
         price = _PRICE + _PRICE_PER_STEP * len(self.body.steps)
@@ -197,6 +214,7 @@ class Region:
         from asyncrt.native.graph import Unsupported
 
         self._maker = self._maker or Versions(self.body, self.policy, self._versions)
+        self._maker.longest_call = self._longest_call
         try:
             self._maker.add(samples, may_pad)
             self._attempts.pop(key, None)

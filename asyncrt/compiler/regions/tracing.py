@@ -6,6 +6,7 @@ the results with which the machine code's are compared.
 """
 
 import functools
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -21,7 +22,6 @@ from asyncrt.native.lowering import Call, Container, Value, lifted
 from asyncrt.registry import Branch, Compute, Loop
 
 _LARGE = 1 << 16  # elements
-_LONGEST_LOOP_SECONDS = 5  # The call that was sampled may have been cancelled for never ending.
 
 
 class _Traced:
@@ -55,7 +55,7 @@ class SampleFailed(Unsupported):
 
 
 class OpFailed(SampleFailed):
-    """An op has raised an error on the samples."""
+    """An op has raised an error on the samples, or does not end."""
 
 
 class OpsRefused(Unsupported):
@@ -66,15 +66,15 @@ class OpsRefused(Unsupported):
         self.ops = ops
 
 
-def trace(plan: Plan, samples: Sequence[Array]) -> Trace:
-    """Raises `Unsupported`."""
+def trace(plan: Plan, samples: Sequence[Array], patience: float = math.inf) -> Trace:
+    """Raises `Unsupported`, also if a loop runs for more than `patience` seconds."""
     if foreign := {place for place, each in enumerate(samples) if each.dtype not in DTYPES}:
         readers = [step.op for step in plan.steps if not foreign.isdisjoint(step.arguments)]
         raise OpsRefused(f"an operand is {samples[min(foreign)].dtype}", readers)
     graph = Graph()
     inputs = [(each, graph.input(each.shape, each.dtype)) for each in samples]
     arguments = [_Traced(each, tensor if each.size else None) for each, tensor in inputs]
-    tracer = _Tracer(graph)
+    tracer = _Tracer(graph, patience)
     results = tracer.call(plan, arguments)
     if any(isinstance(result.value, Container) for result in results):
         raise Unsupported("a result is not a tensor")
@@ -94,7 +94,8 @@ def _as_constants(values: Sequence[_Traced]) -> list[_Traced]:
 
 
 class _Tracer:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, patience: float) -> None:
+        self._patience = patience
         self._graph = graph
         self.seconds = 0.0
 
@@ -201,11 +202,11 @@ class _Tracer:
         if condition.varying is None and not condition.sample:
             return state
         last, again = _as_constants(state), condition
-        deadline = time.monotonic() + _LONGEST_LOOP_SECONDS
+        deadline = time.thread_time() + self._patience
         while again.sample:
             *last, again = self.call(body, last)
-            if time.monotonic() > deadline:
-                raise SampleFailed("a loop takes too long")
+            if time.thread_time() > deadline:
+                raise OpFailed("a loop takes too long")
         if all(each.varying is None for each in (condition, *state)):
             return last
         changing = [i for i in range(len(state)) if body.function.returns[i] != i]
@@ -225,7 +226,7 @@ class _Tracer:
         empty = [place for place in changing if state[place].tensor is None]
         if not empty:
             return state
-        following = _Tracer(Graph()).call(body, state)
+        following = _Tracer(Graph(), self._patience).call(body, state)
         filled = _tensors([following[place] for place in empty])
         if condition.varying is not None:  # With no iteration, NumPy would not know those shapes.
             self._graph.require(_tensors([condition])[0])

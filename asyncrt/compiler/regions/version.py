@@ -13,6 +13,7 @@ from asyncrt.registry import threads
 Results = tuple[Any, ...]
 
 _TRIAL_NANOSECONDS = 10**10  # Rounding may keep a loop going that ended on NumPy.
+_TURN, _TURNS_OF_USUAL = 0.05, 8  # A worker gives loops these seconds, plus so many usual times.
 _PIECE = 1 << 16
 _TOLERANCE = 2e-3  # of the largest element. It is there to catch wrong code, not rounding.
 
@@ -21,6 +22,7 @@ class Version:
     def __init__(self, executable: Executable, seconds: float) -> None:
         self.executable = executable
         self.seconds = seconds  # that a call is expected to take on one core
+        self.usual = seconds  # that it took on its samples
         self.used = 0.0  # when it was last looked up
         self.wasted = 0.0  # the seconds that it has spent on padding
         self._last = seconds
@@ -47,10 +49,18 @@ class Version:
         return Board()
 
     def run(self, operands: Sequence[Any], board: Board, most_threads: int) -> Results | None:
-        """Run it without the GIL, on this worker and its share of the idle cores."""
+        """Run it without the GIL, on this worker and its share of the idle cores.
+
+        Workers are few, so its loops get a limited time. With no `most_threads`, the thread is not
+        a worker but the call's own, and the loops may take for ever.
+        """
         helpers = min(most_threads, threads.BUDGET.share()) - 1
         started = time.thread_time()
-        results = self.executable.run(operands, board, helpers)
+        if most_threads:
+            fuel = int(1e9 * (_TURN + _TURNS_OF_USUAL * self.usual))
+            results = self.executable.run(operands, board, helpers, fuel)
+        else:
+            results = self.executable.run(operands, board)
         if results is not None:
             sharing = helpers if self.executable.is_shared else 0
             self.record((time.thread_time() - started) * (1 + max(sharing, 0)))

@@ -12,7 +12,7 @@ from asyncrt.compiler.regions import buckets
 from asyncrt.compiler.regions.buckets import Bucket, Padded
 from asyncrt.compiler.regions.keys import Key, batched_places, family_of, key_of
 from asyncrt.compiler.regions.policy import NativePolicy
-from asyncrt.compiler.regions.tracing import SampleFailed, Trace, trace
+from asyncrt.compiler.regions.tracing import OpsRefused, SampleFailed, Trace, trace
 from asyncrt.compiler.regions.version import Version, agree
 from asyncrt.native.executable import Arenas, Executable, Kernels
 from asyncrt.native.graph import Array, Unsupported
@@ -24,6 +24,7 @@ _SPARE_BYTES = 32 << 20  # for code and for constants, on top of twice those of 
 _MAX_PADDED = 4096
 _EXACT_SIZES = 2  # batch sizes that get code of their own, before buckets are tried
 _WORTH_COMPARING = 0.001  # seconds; shorter code wins by its lack of overhead alone
+_PATIENCE = 0.5  # seconds for a loop, since its call may have been cancelled for never ending
 _SLOWER = 2  # times NumPy's, beyond which the difference is not noise
 
 
@@ -32,6 +33,7 @@ class Versions:
 
     def __init__(self, body: Plan, policy: NativePolicy, ready: dict[Key, Version]) -> None:
         self.evictions = 0
+        self.longest_call = 0.0  # in seconds, of those on NumPy that have ended
         self._body = body
         self._policy = policy
         self._ready = ready
@@ -52,7 +54,7 @@ class Versions:
 
     def _trace(self, samples: Sequence[Array]) -> Trace:
         with threads.ON_WORKER:
-            return trace(self._body, samples)
+            return trace(self._body, samples, _PATIENCE + 3 * self.longest_call)
 
     def _compile(self, traced: Trace, samples: Sequence[Array]) -> Version:
         fuel = int(min(self._body.threshold, 1e15) * 1000)
@@ -60,7 +62,12 @@ class Versions:
             traced.graph, self._arenas, fuel, None, self._policy.calls, self._kernels
         )
         version = Version(executable, math.inf)
-        if not agree(version.trial(samples), traced.results):
+        results = version.trial(samples)
+        if results is None and (ops := [step.op for step in self._body.steps if step.callees]):
+            # A loop's body is traced on its first iteration, and a later one must have differed.
+            raise OpsRefused("a loop or a branch bails out on good input", ops)
+        agrees, results = agree(results, traced.results), None
+        if not agrees:
             # Near a tie, rounding can rightly change an index. So other samples may do better.
             raise SampleFailed("its machine code disagrees with NumPy")
         for _ in range(2):
@@ -69,6 +76,7 @@ class Versions:
             version.record(time.thread_time() - started)
         if version.seconds > max(_WORTH_COMPARING, _SLOWER * traced.seconds):
             raise Unsupported("it is quicker on NumPy")
+        version.usual = version.seconds
         self._policy.versions += 1
         return version
 
@@ -105,8 +113,8 @@ class Versions:
             if outputs is None or not rows_are_independent(large.graph, inputs, outputs):
                 return None
             self._keep(key, version := self._ready.get(key) or self._compile(large, samples))
-            constants = buckets.constants_of(large.graph)
-            self._buckets[key] = Bucket(version, size, inputs, outputs, constants)
+            outline = buckets.outline_of(large.graph)
+            self._buckets[key] = Bucket(version, size, inputs, outputs, outline)
         return self._buckets[key]
 
     def _keep(self, key: Key, version: Version) -> None:

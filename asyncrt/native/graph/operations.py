@@ -22,14 +22,31 @@ from asyncrt.native.graph.views import View
 _WORTH_TRANSPOSING = 4  # the least number of times that each element of a factor is used
 _SHORTEST_VECTOR = 4
 _FEW_ROWS = 4
+_LONGEST_SUM, _BLOCK = 4096, 1024  # terms
 
 
 def reduce(function: str, x: Tensor, axes: Collection[int], keep_axes: bool = False) -> Tensor:
     """Combine along `axes` with "add", "multiply", "maximum", "minimum", "and" or "or"."""
     axes = {axis % x.ndim for axis in axes}
     kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-    result = _reduce(function, [x], axes)
+    is_long = math.prod(x.shape[axis] for axis in axes) > _LONGEST_SUM
+    if function == "add" and x.dtype.kind == "f" and is_long:
+        result = _sum_in_blocks(x, axes)
+    else:
+        result = _reduce(function, [x], axes)
     return result.reshape(kept) if keep_axes else result
+
+
+def _sum_in_blocks(x: Tensor, axes: Collection[int]) -> Tensor:
+    """A running sum that is far larger than its terms loses their digits, so sum partial sums."""
+    axis = max(axes, key=lambda axis: x.shape[axis])
+    if x.shape[axis] <= _LONGEST_SUM:
+        return reduce("add", reduce("add", x, [axis], keep_axes=True), axes)
+    count, rest = divmod(x.shape[axis], _BLOCK)
+    shape = (*x.shape[:axis], count, _BLOCK, *x.shape[axis + 1 :])
+    blocks = x.along(axis, slice(count * _BLOCK)).reshape(shape)
+    total = reduce("add", reduce("add", blocks, [axis + 1]), axes)
+    return total + reduce("add", x.along(axis, slice(-rest, None)), axes) if rest else total
 
 
 def _reduce(function: str, factors: Sequence[Tensor], axes: Collection[int]) -> Tensor:

@@ -52,6 +52,13 @@ class _Marks:
         self.of: dict[Node, Array] = {}  # row-major; a node that is absent has none
         self.steer = False  # whether a row decides a branch, or how long a loop runs
         self._nodes = graph.needed()
+        # Marks are as large as tensors, so each goes with its last reader, unless that may rerun.
+        self._last_reader = {each.node: node for node in self._nodes for each in node.operands}
+        blocks = [graph.top, *(block for node in self._nodes for block in node.blocks)]
+        self._lasting = {result.node for block in blocks for result in block.results}
+        for node in self._nodes:
+            if node.scope is not nodes.TOP or isinstance(node, nodes.Variable):
+                self._lasting.update([node, *(operand.node for operand in node.operands)])
 
     def read(self, operand: Operand, view: View | None = None) -> Array:
         view = view or operand.view
@@ -73,6 +80,12 @@ class _Marks:
             if node.scope is block.scope:
                 background.pause()
                 self._mark(node)
+                for operand in node.operands:
+                    if (
+                        self._last_reader[operand.node] is node
+                        and operand.node not in self._lasting
+                    ):
+                        self.of.pop(operand.node, None)
 
     def _mark(self, node: Node) -> None:
         match node:

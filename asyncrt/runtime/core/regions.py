@@ -26,7 +26,16 @@ class Recorder(Caller, Protocol):
 class RegionCall:
     """While its code runs on a worker, it owns that launch and is an activity of its request."""
 
-    __slots__ = ("_board", "_frame", "_operands", "_region", "_step", "context", "request")
+    __slots__ = (
+        "_again",
+        "_board",
+        "_frame",
+        "_operands",
+        "_region",
+        "_step",
+        "context",
+        "request",
+    )
 
     def __init__(self, frame: Recorder, step: Step, operands: list[Any]) -> None:
         self.request = frame.request
@@ -62,16 +71,23 @@ class RegionCall:
         if version.executable.has_loops and not region.policy.threads:
             self._bail_out()  # On the loop, only the body's loops can be cancelled.
             return
-        self._board = version.new_board()
         self.request.add(self)
-        arguments = [version, self._operands, self._board, region.policy.threads]
-        self.request.launch(self, region.kernel, arguments)
+        self._launch(version, region.kernel, region.policy.threads)
+
+    def _launch(self, version: Version, kernel: Step, threads: int) -> None:
+        self._board = version.new_board()
+        # If a loop runs out of time on a worker, it starts again where it holds up nobody.
+        self._again = version if threads and version.executable.has_loops else None
+        self.request.launch(self, kernel, [version, self._operands, self._board, threads])
 
     def launch_ended(self, launch: Any, box: list[Any]) -> None:
         self.request.push((self._after_worker, box.pop(), launch.timing()))
         self.request.settle(launch)
 
     def _after_worker(self, outcome: Any, timing: Timing) -> None:
+        if outcome is None and self._again is not None:
+            self._launch(self._again, self._region.long_kernel, 0)
+            return
         if type(outcome) is tuple:
             self._region.policy.calls[0] += 1
             self._finish(outcome, timing)
@@ -90,7 +106,7 @@ class RegionCall:
         self._frame.finish(self._step, results[0] if len(results) == 1 else results)
 
     def _bail_out(self) -> None:
-        self._region.policy.fallbacks += 1
+        self._region.bailed_out(self._operands)
         self._call(self._region.body)
 
     def _call(self, plan: Plan) -> None:

@@ -33,9 +33,11 @@ def _declare_reduction(name: str, function: str) -> None:
         return reduce(function, x, axes.ravel().tolist() if x.ndim else []).reshape(call.shape)
 
 
-def _declare_scan(name: str, function: str) -> None:
-    @lowering(name, known="axis")
+def _declare_scan(name: str, function: str, dtypes: Collection[str]) -> None:
+    @lowering(name, known="axis", T=dtypes)
     def lower(call: Call, x: Tensor, along: Array, *, exclusive: bool, reverse: bool) -> Tensor:
+        if x.dtype.name not in dtypes:
+            call.refuse(f"it works on {x.dtype}")
         axis, direction = along.item() % x.ndim, slice(None, None, -1 if reverse else 1)
         x = x.along(axis, direction)
         if exclusive:
@@ -64,8 +66,9 @@ _declare_reduction("Max", "maximum")
 _declare_reduction("Min", "minimum")
 _declare_reduction("All", "and")
 _declare_reduction("Any", "or")
-_declare_scan("Cumsum", "add")
-_declare_scan("Cumprod", "multiply")
+_declare_scan("Cumsum", "add", NATIVE_DTYPES)
+# A scan regroups its terms. Floats could then overflow before they meet an earlier zero.
+_declare_scan("Cumprod", "multiply", NATIVE_DTYPES - {"float32"})
 _declare_arg_extreme("ArgMax", "maximum")
 _declare_arg_extreme("ArgMin", "minimum")
 
