@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from asyncrt.bench.calls import Arguments, Calls, binder, is_model
 from asyncrt.bench.settings import Settings
 from asyncrt.bench.target import Misfit, Target, check_target, find_manager
+from asyncrt.frontend.function import Function
 from asyncrt.runtime.function import LoadedFunction
+from asyncrt.runtime.with_options import WithOptions
 
 if TYPE_CHECKING:
     from asyncrt.bench.endpoint import Address
@@ -93,11 +95,11 @@ def _bind(function: Callable[..., Any], fixed: Arguments, items: Sequence[Any]) 
 
 
 async def compile_ahead(function: object, calls: Calls, settings: Settings) -> None:
-    """Compile a loaded function now, so that even a short or slow warm-up outlasts that.
+    """Compile a loaded or traced function now, so that even a short or slow warm-up outlasts that.
 
     A model's machine code is made for the shapes of its inputs, so a model is called as well.
     """
-    if settings.warmup and isinstance(function, LoadedFunction):
+    if settings.warmup and isinstance(function, LoadedFunction | Function | WithOptions):
         args, kwargs = calls.first if is_model(function) else Arguments((), {})
         with contextlib.suppress(Exception):  # The requests will fail alike, and be counted.
             async with asyncio.timeout(_COMPILE_SECONDS):

@@ -127,6 +127,22 @@ async def test_a_model_is_compiled_before_its_warm_up_however_few_requests_that_
     assert "compiling" not in warning_codes(result.data)
 
 
+@pytest.mark.parametrize("options", [None, {"timeout": 60}])
+async def test_a_traced_function_is_compiled_before_its_warm_up_and_is_not_called_for_that(options):
+    seen = []
+
+    @asyncrt.function
+    def handler(x):
+        return asyncrt.kernel(cost=1)(lambda value: seen.append(value))(targets.double(x))
+
+    async with asyncrt.Runtime(compile="auto") as runtime:
+        loaded = runtime.load(handler)
+        target = loaded.options(**options) if options else loaded
+        result = await asyncrt.benchmark(target, args=[1], warmup=1e-9, requests=500, profile=False)
+    assert "compiling" not in warning_codes(result.data)
+    assert len(seen) <= 501  # The warm-up has time for one request.
+
+
 async def test_a_function_that_streams_is_measured_and_profiled():
     counts = asyncrt.kernel(targets.counts)
 
