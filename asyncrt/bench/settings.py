@@ -17,6 +17,8 @@ DURATION, WARMUP, TIMEOUT = 10.0, 1.0, 5.0  # the defaults, in seconds
 MAX_IN_FLIGHT = 50_000
 MAX_REQUESTS = 50_000_000
 
+_SIGN = re.compile(r"([<>]=?|=)")
+_OTHER_NAMES = {"rps": THROUGHPUT, "qps": THROUGHPUT, "avg": "mean", "median": "p50"}
 _TIME_BUDGET = re.compile(
     r"(?:(?P<series>first_item|between_items)\.)?"
     r"(?:p(?P<percent>\d{1,2}(?:\.\d+)?)|(?P<mean>mean)|max)"
@@ -47,9 +49,11 @@ def parse_budgets(texts: Iterable[str]) -> tuple[Budget, ...]:
 
 
 def _parse_budget(text: str) -> Budget:
-    name, _, limit = (part.strip() for part in text.partition("="))
-    name = name.lower()
+    name, sign, limit = (part.strip() for part in [*_SIGN.split(text, 1), "", ""][:3])
+    name = _OTHER_NAMES.get(name.lower(), name.lower())
     try:
+        if sign.startswith("<" if name == THROUGHPUT else ">"):
+            raise ValueError("throughput has a lower limit, and every other figure an upper one")
         if name == ERRORS:
             return Budget(name, None, _parse_share(limit))
         if name == THROUGHPUT:

@@ -43,12 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_load_options(group: argparse._ArgumentGroup) -> None:
-    for option, parse, summary in (
-        ("--rate", _rates, "open loop: requests a second, or such as 2k or 600/m"),
-        ("--concurrency", functools.partial(_sweep, parse_count), "closed loop: clients"),
+    for options, parse, summary in (
+        (["--rate", "-R"], _rates, "open loop: requests a second, or such as 2k or 600/m"),
+        (["--concurrency", "-c"], functools.partial(_sweep, parse_count), "closed loop: clients"),
     ):
         group.add_argument(
-            option,
+            *options,
             type=_checked(parse),
             action="extend",
             default=[],
@@ -68,6 +68,7 @@ def _add_load_options(group: argparse._ArgumentGroup) -> None:
         group.add_argument(option, type=seconds, metavar="TIME", help=summary)
     group.add_argument(
         "--requests",
+        "-n",
         type=_checked(parse_count),
         metavar="N",
         help="measure this many in each run, in place of a duration",
@@ -92,7 +93,12 @@ def _add_url_options(group: argparse._ArgumentGroup) -> None:
         metavar="'NAME: VALUE'",
         help="repeatable",
     )
-    group.add_argument("--body", "-d", metavar="TEXT|@FILE", help="the same for every request")
+    group.add_argument(
+        "--body", "--data", metavar="TEXT|@FILE", help="the same for every request"
+    )
+    group.add_argument(
+        "-d", dest="body", type=_checked(_not_a_time), metavar="TEXT|@FILE", help="as --body"
+    )
     group.add_argument(
         "--connections",
         type=_checked(parse_count),
@@ -166,6 +172,15 @@ def _not_thousands(listed: str) -> str:
     return f"{listed!r}: commas separate a sweep, not thousands; drop them, or repeat the option"
 
 
+def _not_a_time(text: str) -> str:
+    """`-d` is the body to curl and hey, but the duration to wrk, whose users would post theirs."""
+    try:
+        parse_duration(text, default_unit="s")
+    except ValueError:
+        return text
+    raise ValueError(f"{text!r} could be a time or a body: write --duration or --body")
+
+
 def _header(text: str) -> tuple[str, str]:
     name, colon, value = text.partition(":")
     if not colon:
@@ -180,6 +195,8 @@ def output_paths(args: argparse.Namespace) -> dict[str, str | None]:
 def read_settings(args: argparse.Namespace) -> Settings:
     if args.requests is not None and args.duration is not None:
         raise UsageError("give --requests or --duration, not both")
+    if args.rate and args.concurrency and is_url(args.program):
+        raise UsageError("give --rate or --concurrency, not both; a rate may have --connections")
     times = {name: getattr(args, name) for name in ("duration", "warmup", "timeout")}
     try:
         if args.hdr:

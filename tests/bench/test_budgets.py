@@ -61,6 +61,14 @@ def test_budgets_are_read_as_people_type_them():
     assert [budget.limit for budget in budgets] == approx([0.0015, 2, 0.00025, 0.005])
 
 
+def test_a_budget_may_be_written_as_an_inequality():
+    typed = parse_budgets(["p99<5ms, avg <= 1ms, median=1ms", "RPS>=500", "errors<1%"])
+    assert typed == parse_budgets(["p99=5ms,mean=1ms,p50=1ms,throughput=500,errors=1%"])
+    for backwards in ("p99>5ms", "throughput<=500"):
+        with pytest.raises(ValueError, match="lower limit"):
+            parse_budgets([backwards])
+
+
 @pytest.mark.parametrize(
     "text",
     ["", "p99", "p99=5", "p99=-1ms", "p99=0ms", "p999=1ms", "p0=1s", "p99=1.2.3ms", "errors=1"],

@@ -55,8 +55,8 @@ def test_the_method_headers_and_body_are_sent_and_no_secret_is_stored(site, benc
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        (["--body", "{}"], "application/json"),
-        (["--body", "a=b"], "application/octet-stream"),
+        (["-d", "{}", "-c", "1", "-n", "1"], "application/json"),
+        (["--data", "a=b"], "application/octet-stream"),
         (["--body", "{}", "-H", "content-type: text/csv"], "text/csv"),
     ],
 )
@@ -161,6 +161,8 @@ async def test_python_sends_objects_as_json(site):
         ("/", ["--body", "@absent"], "absent: error"),
         ("/", ["--input", "1"], "takes --body or --inputs"),
         ("/", ["--inputs", "a", "--body", "b"], "not both"),
+        ("/", ["-R2000", "-d30s"], "could be a time or a body"),
+        ("/", ["-R2000", "-c100"], "a rate may have --connections"),
         ("/", ["--connections", "0"], "at least 1"),
         ("/", ["--cacert", "absent"], "cannot read certificates"),
         ("/", ["--function", "f"], "only for a model's URL"),
