@@ -11,7 +11,8 @@ import json
 import re
 import ssl
 import weakref
-from collections.abc import AsyncIterator, Sequence
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,8 @@ _ENCODED = re.compile(r"(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9a-fA-F]{2})*", re.AS
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _FIRST_CONNECTIONS = 8
 _REST = 4  # times as long as a connection took to open, in which a backlog can drain without more
+_HEADER_BYTES = 1 << 20  # Real cookies and security policies pass aiohttp's limit of 8 KB.
+_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 _ERROR_BYTES = 4096  # read from a reply, for its message
 
 
@@ -111,6 +114,8 @@ async def connect(address: Address) -> AsyncIterator[aiohttp.ClientSession]:
         timeout=aiohttp.ClientTimeout(),  # none, since the generator has its own
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("Accept-Encoding", "Content-Type"),
+        max_field_size=_HEADER_BYTES,
+        auto_decompress=False,  # A body is only discarded, and unpacking it would be timed.
     ) as session:
         # aiohttp would send a GET again if its connection broke, which would hide the failure.
         session._retry_connection = False
@@ -158,13 +163,23 @@ class Endpoint:
 async def raise_for_status(reply: aiohttp.ClientResponse) -> None:
     if reply.status >= 400:
         start = b""
-        while len(start) < _ERROR_BYTES and (chunk := await reply.content.readany()):
-            start += chunk
-        await _discard_body(reply)
-        text = start[:_ERROR_BYTES].decode(errors="replace")
+        with contextlib.suppress(aiohttp.ClientError, ValueError, zlib.error):
+            async for piece in _read_body(reply):  # The status counts, even if its text is lost.
+                start += piece[: _ERROR_BYTES - len(start)]
+        text = start.decode(errors="replace")
         if reply.content_type == "text/html":
             text = ""  # A page's markup says less than the status's own phrase.
         raise ErrorStatus(reply.status, " ".join(text.split()) or reply.reason or "")
+
+
+async def _read_body(reply: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+    """Yield the body as it arrives, unpacked if the user's own header asked for compression."""
+    encoding = reply.headers.get("Content-Encoding", "identity").lower()
+    if encoding not in ("identity", "gzip", "deflate"):
+        raise ValueError(f"cannot read a reply in {encoding!r}: accept only gzip")
+    unpacker = None if encoding == "identity" else zlib.decompressobj(_ZLIB_OR_GZIP)
+    while piece := await reply.content.readany():
+        yield piece if unpacker is None else unpacker.decompress(piece)
 
 
 async def _discard_body(reply: aiohttp.ClientResponse) -> None:
@@ -175,9 +190,9 @@ async def _discard_body(reply: aiohttp.ClientResponse) -> None:
 
 async def _events(reply: aiohttp.ClientResponse) -> AsyncIterator[None]:
     counter = EventCounter()
-    async with reply:
-        while chunk := await reply.content.readany():
-            for _ in range(counter.feed(chunk)):
+    async with reply, contextlib.aclosing(_read_body(reply)) as pieces:
+        async for piece in pieces:
+            for _ in range(counter.feed(piece)):
                 yield None
 
 

@@ -18,6 +18,7 @@ from asyncrt.values.dtypes import BY_NAME, DType
 
 _TENSORFLOW_SERVING = re.compile(r"(.*/v1/models/.+):(predict|classify|regress)")
 _OPEN_INFERENCE = re.compile(r"(.*/v2/models/.+)/infer")
+_UNCOMPRESSED = {"Accept-Encoding": "identity"}
 _DEFAULT_SIGNATURE = "serving_default"
 # The two protocols' names for a dtype, in lower case and less `DT_`, where they are not ours.
 _DTYPE_NAMES = {
@@ -75,7 +76,8 @@ async def make_body(
 async def _fetch(session: aiohttp.ClientSession, url: str, path: str, timeout: float) -> Any:
     location = URL(url).with_path(path, encoded=True).with_query(URL(url).query)
     try:
-        async with asyncio.timeout(timeout), session.get(location, allow_redirects=False) as reply:
+        request = session.get(location, headers=_UNCOMPRESSED, allow_redirects=False)
+        async with asyncio.timeout(timeout), request as reply:
             await raise_for_status(reply)
             return json.loads(await reply.read())
     except (aiohttp.ClientError, ErrorStatus, TimeoutError, ValueError) as error:

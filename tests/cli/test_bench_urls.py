@@ -1,6 +1,7 @@
 """`asyncrt bench` on a URL, against servers of the tests' own on loopback."""
 
 import asyncio
+import gzip
 import json
 import socket
 from pathlib import Path
@@ -200,3 +201,40 @@ def test_a_served_model_gets_a_body_made_from_its_metadata(bench, cli, tmp_path)
             assert result["statuses"] == {"200": 2}, outcome.out
             assert "these are generated" in outcome.err
         assert "HTTP 404" in cli("bench", f"{root}/v1/models/absent:predict").err
+
+
+async def measure_reply(status, headers, body):
+    """Measure one request to a server that sends these bytes, and then closes the connection."""
+
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(f"HTTP/1.1 {status} Phrase\r\n{headers}\r\n\r\n".encode() + body)
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        return (await asyncrt.benchmark(url, requests=1, warmup=0, timeout=60)).data
+
+
+@pytest.mark.parametrize("headers", ["Content-Encoding: br", f"Set-Cookie: {'a' * 20_000}"], ids=len)
+async def test_a_reply_completes_whatever_its_encoding_and_the_size_of_its_headers(headers):
+    assert (await measure_reply(200, headers, b"abc"))["requests"]["completed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "message"),
+    [
+        ("Content-Encoding: gzip", gzip.compress(b"no room", mtime=0), "no room"),
+        ("Content-Encoding: br", b"\x0b", "Phrase"),
+        ("Content-Length: 9", b"", "Phrase"),
+    ],
+)
+async def test_an_error_status_is_counted_whatever_becomes_of_its_text(headers, body, message):
+    result = await measure_reply(503, headers, body)
+    assert (result["statuses"], result["failures"][0]["message"]) == ({"503": 1}, message)
+
+
+async def test_compressed_events_are_counted():
+    headers = "Content-Type: text/event-stream\r\nContent-Encoding: gzip"
+    result = await measure_reply(200, headers, gzip.compress(b"data: a\n\n" * 3))
+    assert result["stream"]["items"] == 3
