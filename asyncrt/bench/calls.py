@@ -1,14 +1,17 @@
 """Calls of a Python target: the inputs are taken in turn, and each request gets its own copy.
 
-Only plain data is copied. Any other object, such as a client or a lock, is there to be shared.
+Only data is copied: containers, arrays and records such as dataclasses. Any other object, such as a
+client or a lock, is there to be shared.
 """
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import itertools
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +19,8 @@ import numpy as np
 from asyncrt.frontend.signatures import signature_of
 from asyncrt.runtime.function import LoadedFunction
 
-_CONTAINERS = frozenset([list, dict, set, tuple, bytearray, np.ndarray])
+_MAPPINGS = (dict, OrderedDict, defaultdict, Counter)
+_CONTAINERS = frozenset([*_MAPPINGS, list, deque, set, tuple, bytearray, np.ndarray])
 
 
 class Arguments(NamedTuple):
@@ -30,7 +34,7 @@ class Calls:
     def __init__(self, function: Callable[..., Any], inputs: Sequence[Arguments]) -> None:
         # A model's ops never write to their inputs, and its tensors can be large.
         copies = not is_model(function) and any(
-            type(value) in _CONTAINERS
+            _is_data(type(value))
             for args, kwargs in inputs
             for value in (*args, *kwargs.values())
         )
@@ -61,21 +65,38 @@ def _with_copies(call: "functools.partial[Any]") -> "functools.partial[Any]":
     return functools.partial(call.func, *args, **kwargs)
 
 
+@functools.lru_cache(256)
+def _is_data(kind: type) -> bool:
+    is_named_tuple = issubclass(kind, tuple) and hasattr(kind, "_make")
+    is_record = kind is SimpleNamespace or dataclasses.is_dataclass(kind)
+    return kind in _CONTAINERS or is_named_tuple or is_record
+
+
 def _copy(value: Any, copies: dict[int, Any]) -> Any:
-    """Copy plain data deeply. `copies` keeps two references to one container the same."""
-    kind = type(value)
-    if kind not in _CONTAINERS:
+    """Copy data deeply. `copies` keeps two references to one container the same."""
+    kind: Any = type(value)
+    if not _is_data(kind):
         return value
-    if kind is tuple:
-        return tuple([_copy(item, copies) for item in value])
+    if isinstance(value, tuple):
+        return getattr(kind, "_make", tuple)([_copy(item, copies) for item in value])
     if id(value) not in copies:
         made = copies[id(value)] = copy.copy(value)
-        if kind in (list, dict):
-            items = value.values() if kind is dict else value
-            if not _CONTAINERS.isdisjoint(map(type, items)):
-                for key, item in value.items() if kind is dict else enumerate(value):
+        if kind in _MAPPINGS or kind in (list, deque):
+            items = value.values() if kind in _MAPPINGS else value
+            if any(map(_is_data, set(map(type, items)))):
+                for key, item in value.items() if kind in _MAPPINGS else enumerate(value):
                     made[key] = _copy(item, copies)
+        elif kind not in _CONTAINERS:
+            for name in _fields(value):
+                if _is_data(type(item := getattr(value, name, None))):
+                    object.__setattr__(made, name, _copy(item, copies))  # It may be frozen.
     return copies[id(value)]
+
+
+def _fields(record: Any) -> list[str]:
+    if isinstance(record, SimpleNamespace):
+        return list(vars(record))
+    return [field.name for field in dataclasses.fields(record)]
 
 
 def binder(function: Callable[..., Any], fixed: Arguments) -> Callable[[Any], Arguments]:

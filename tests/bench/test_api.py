@@ -1,7 +1,10 @@
 """`asyncrt.benchmark` and the profile, on the real runtime."""
 
 import asyncio
+import collections
+import dataclasses
 import json
+import types
 
 import numpy as np
 import pytest
@@ -92,6 +95,23 @@ async def test_plain_data_is_copied_for_each_request_and_other_objects_are_share
     inputs = {"args": [lock, {"rows": ([1, 2],)}], "kwargs": {"array": np.zeros(2)}}
     await asyncrt.benchmark(target, **inputs, concurrency=2, requests=4, warmup=0, profile=False)
     assert seen == [(lock, 2, 0)] * 4
+
+
+async def test_records_and_the_standard_containers_are_copied_too():
+    @dataclasses.dataclass(frozen=True, slots=True)
+    class Order:
+        lock: asyncio.Lock
+        lines: object
+
+    lock, seen = asyncio.Lock(), []
+    pair = collections.namedtuple("Pair", "first second")(collections.deque([[1, 2]]), None)
+    order = Order(lock, collections.OrderedDict(a=types.SimpleNamespace(pair=pair)))
+
+    async def target(order):
+        seen.append((order.lock, order.lines["a"].pair.first[0].pop()))
+
+    await asyncrt.benchmark(target, args=[order], requests=3, warmup=0, profile=False)
+    assert seen == [(lock, 2)] * 3
 
 
 @pytest.mark.parametrize("made", [False, True])
