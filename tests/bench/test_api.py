@@ -20,7 +20,7 @@ from tests.bench.simulation import warning_codes
 from tests.serve import models
 from tests.support import SHARED, needs_shared
 
-BRIEF = {"duration": 0.05, "warmup": 0}
+BRIEF = {"duration": 0.05, "warmup": 0, "timeout": 60}
 TENSOR = "!tfrt_fallback.tf_tensor"
 
 

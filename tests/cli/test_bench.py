@@ -18,8 +18,10 @@ from tests.bench.simulation import simulate, sleeper
 from tests.cli.support import EXAMPLES, write
 from tests.support import ROOT
 
-EXACTLY = ("--warmup", "0", "--no-profile", "--requests")
-BRIEF = ("--duration", "100ms", "--warmup", "0")
+PATIENT = ("--warmup", "0", "--timeout", "1m")  # so that a stalled machine times nothing out
+EXACTLY = (*PATIENT, "--no-profile", "--requests")
+BRIEF = (*PATIENT, "--duration", "100ms")
+ENDLESS = (*PATIENT, "--duration", "600")
 TARGETS = targets.__name__
 STORED = ROOT / "tests" / "bench" / "result.json"
 
@@ -232,7 +234,7 @@ def test_a_target_that_never_ends_does_not_keep_the_process(spawn, target):
 
 @pytest.mark.parametrize("target", ["announces", "announces_then_blocks_the_loop"])
 def test_ctrl_c_reports_what_was_measured(spawn, target):
-    process = spawn("bench", f"mine:{target}", "--duration", "600", "--json", "r.json")
+    process = spawn("bench", f"mine:{target}", *ENDLESS, "--json", "r.json")
     assert process.stdout.readline() == "running\n"
     process.send_signal(signal.SIGINT)
     out, err = process.communicate(timeout=60)
@@ -243,7 +245,7 @@ def test_ctrl_c_reports_what_was_measured(spawn, target):
 
 
 def test_sigterm_reports_what_was_measured(spawn):
-    process = spawn("bench", "mine:announces", "--duration", "600", "--json", "r.json")
+    process = spawn("bench", "mine:announces", *ENDLESS, "--json", "r.json")
     assert process.stdout.readline() == "running\n"
     process.terminate()
     assert "stopped: terminated" in process.communicate(timeout=60)[0]
@@ -290,7 +292,7 @@ def test_a_terminal_gets_a_bar_and_ruled_tables(spawn):
 
 
 def test_what_a_callable_prints_stays_out_of_the_json(cli):
-    _, out, err = cli("bench", f"{TARGETS}:announces", *BRIEF, "--warmup", "0.1", "--json", "-")
+    _, out, err = cli("bench", f"{TARGETS}:announces", *EXACTLY, 2, "--json", "-")
     assert json.loads(out)["format"] == 1
     assert "running" in err
 
