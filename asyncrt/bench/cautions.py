@@ -144,7 +144,7 @@ def _unstable(samples: Samples) -> str | None:
 
 
 def _generator_limits(recording: Recording, samples: Samples) -> str | None:
-    if recording.load.rate is None or not samples.lateness.size:
+    if recording.load.rate is None or samples.lateness.size < samples_needed(90):
         return None
     [lateness] = quantiles(samples.lateness, [90])
     elapsed = recording.ended[-1] - recording.planned[0]

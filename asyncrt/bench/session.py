@@ -101,7 +101,8 @@ class Session:
     def _peak(self) -> Run | None:
         if not self._settings.find_peak:
             return None
-        return max(filter(_is_sustained, self._runs), key=_level, default=None)
+        at_a_rate = (run for run in self._runs if run["rate"])
+        return max(filter(_is_sustained, at_a_rate), key=_level, default=None)
 
     def _headline(self) -> Run:
         if not self._runs:
@@ -134,7 +135,10 @@ class Session:
         """Start the search near its end, from what a short closed loop achieves."""
         brief = min(self._settings.duration, 0.5)
         settings = dataclasses.replace(self._settings, duration=brief, warmup=brief)
-        run = summarize(await self._generate(Load(concurrency=8), settings), ())
+        recording = await self._generate(Load(concurrency=8), settings)
+        if self.stopped:
+            self._keep(recording)  # It is all that was measured.
+        run = summarize(recording, ())
         return min(max(_rounded(run["throughput"] / 4), lowest), self._settings.highest_rate)
 
     async def _profile(self) -> None:

@@ -106,8 +106,11 @@ def _sweep(document: Document) -> Table:
         cells = [load_of(run), number(run["throughput"]), *_times(run["latency"]), errors]
         if is_search and meets_budgets(run) and not run["kept_up"]:
             rows.append(Row([*cells, "BEHIND"], "bad"))
+        elif judged:
+            is_doubtful = any(verdict["too_few_samples"] for verdict in run["budgets"])
+            rows.append(_with_verdict(cells, meets_budgets(run), is_doubtful))
         else:
-            rows.append(_with_verdict(cells, meets_budgets(run)) if judged else Row(cells))
+            rows.append(Row(cells))
     if not is_search:
         return Table("Sweep", header, rows)
     peak = "none; at no rate did the target keep up and meet the budgets"
@@ -160,9 +163,7 @@ def _failure(failure: Failure) -> str:
 def _budget(verdict: Verdict) -> Row:
     show = {ERRORS: _share, THROUGHPUT: _rate}.get(verdict["name"], duration)
     cells = [verdict["name"], show(verdict["limit"]), show(verdict["measured"])]
-    if verdict["met"] and verdict["too_few_samples"]:
-        return Row([*cells, "met, on too few samples"], "doubtful")
-    return _with_verdict(cells, verdict["met"])
+    return _with_verdict(cells, verdict["met"], verdict["too_few_samples"])
 
 
 def _rate(rate: float | None) -> str:
@@ -173,7 +174,9 @@ def _share(share: float | None) -> str:
     return "-" if share is None else f"{number(share * 100)}%"
 
 
-def _with_verdict(cells: list[str], met: bool) -> Row:
+def _with_verdict(cells: list[str], met: bool, is_doubtful: bool) -> Row:
+    if met and is_doubtful:
+        return Row([*cells, "met, on too few samples"], "doubtful")
     return Row([*cells, "met"], "good") if met else Row([*cells, "MISSED"], "bad")
 
 

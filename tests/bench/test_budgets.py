@@ -163,6 +163,11 @@ def test_a_budget_met_on_too_few_samples_says_so(rate, doubtful):
     assert ("met, on too few samples" in report_text(result)) == doubtful
 
 
+def test_a_sweep_marks_each_run_that_met_a_budget_on_too_few_samples():
+    result = simulate(sleeper(0.001), rates=(10, 1000), budget=["p99=1s"])
+    assert report_text(result).count("met, on too few samples") == 1
+
+
 def test_no_peak_is_found_where_no_rate_meets_the_budget():
     result = simulate(sleeper(0.01), budget=["p99=5ms"], find_peak=True)
     assert result["peak"] is None

@@ -288,6 +288,30 @@ def test_stopping_keeps_what_was_measured(moment, seconds, completed):
     assert "stopped" in warning_codes(result)
 
 
+def test_a_search_that_is_stopped_while_it_guesses_a_rate_keeps_that_run():
+    clock = SimulatedClock()
+
+    async def main():
+        session = new_session(sleeper(0.01), clock, find_peak=True, budget=["p50=1s"])
+        asyncio.get_running_loop().call_at(0.755, session.stop, "terminated")
+        return await session.run()
+
+    result = run_simulated(main(), clock)
+    assert (result["concurrency"], result["peak"]) == (8, None)
+    assert result["requests"]["completed"] == approx(200, abs=8)
+
+
+def test_a_few_late_starts_do_not_blame_the_generator():
+    clock = SimulatedClock()
+
+    async def target():
+        clock.block(0.03)
+
+    target.count_connections = lambda: 1
+    result = simulate(target, clock, rates=(50,), requests=4, warmup=0, arrivals="uniform")
+    assert "generator" not in warning_codes(result)
+
+
 def test_the_real_clock_never_wakes_early(run):
     async def main():
         clock = Clock()
