@@ -19,6 +19,7 @@ import numpy as np
 from asyncrt.frontend.signatures import signature_of
 from asyncrt.runtime.function import LoadedFunction
 
+_ATOMS = frozenset([str, bytes, int, float, bool, type(None)])  # told at once, as most are
 _MAPPINGS = (dict, OrderedDict, defaultdict, Counter)
 _CONTAINERS = frozenset([*_MAPPINGS, list, deque, set, tuple, bytearray, np.ndarray])
 
@@ -34,9 +35,7 @@ class Calls:
     def __init__(self, function: Callable[..., Any], inputs: Sequence[Arguments]) -> None:
         # A model's ops never write to their inputs, and its tensors can be large.
         copies = not is_model(function) and any(
-            _is_data(type(value))
-            for args, kwargs in inputs
-            for value in (*args, *kwargs.values())
+            _is_data(type(value)) for args, kwargs in inputs for value in (*args, *kwargs.values())
         )
         calls = [functools.partial(function, *args, **kwargs) for args, kwargs in inputs]
         self._turns = (
@@ -65,11 +64,11 @@ def _with_copies(call: "functools.partial[Any]") -> "functools.partial[Any]":
     return functools.partial(call.func, *args, **kwargs)
 
 
-@functools.lru_cache(256)
 def _is_data(kind: type) -> bool:
+    if kind in _CONTAINERS or kind in _ATOMS:
+        return kind in _CONTAINERS
     is_named_tuple = issubclass(kind, tuple) and hasattr(kind, "_make")
-    is_record = kind is SimpleNamespace or dataclasses.is_dataclass(kind)
-    return kind in _CONTAINERS or is_named_tuple or is_record
+    return is_named_tuple or kind is SimpleNamespace or dataclasses.is_dataclass(kind)
 
 
 def _copy(value: Any, copies: dict[int, Any]) -> Any:

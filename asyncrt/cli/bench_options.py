@@ -93,9 +93,7 @@ def _add_url_options(group: argparse._ArgumentGroup) -> None:
         metavar="'NAME: VALUE'",
         help="repeatable",
     )
-    group.add_argument(
-        "--body", "--data", metavar="TEXT|@FILE", help="the same for every request"
-    )
+    group.add_argument("--body", "--data", metavar="TEXT|@FILE", help="the same for every request")
     group.add_argument(
         "-d", dest="body", type=_checked(_not_a_time), metavar="TEXT|@FILE", help="as --body"
     )

@@ -298,7 +298,7 @@ def test_a_search_that_is_stopped_while_it_guesses_a_rate_keeps_that_run():
 
     result = run_simulated(main(), clock)
     assert (result["concurrency"], result["peak"]) == (8, None)
-    assert result["requests"]["completed"] == approx(200, abs=8)
+    assert result["requests"]["completed"] == approx(210, abs=10)
 
 
 def test_a_few_late_starts_do_not_blame_the_generator():

@@ -216,7 +216,9 @@ async def measure_reply(status, headers, body):
         return (await asyncrt.benchmark(url, requests=1, warmup=0, timeout=60)).data
 
 
-@pytest.mark.parametrize("headers", ["Content-Encoding: br", f"Set-Cookie: {'a' * 20_000}"], ids=len)
+@pytest.mark.parametrize(
+    "headers", ["Content-Encoding: br", f"Set-Cookie: {'a' * 20_000}"], ids=len
+)
 async def test_a_reply_completes_whatever_its_encoding_and_the_size_of_its_headers(headers):
     assert (await measure_reply(200, headers, b"abc"))["requests"]["completed"] == 1
 
