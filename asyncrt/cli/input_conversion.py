@@ -15,6 +15,7 @@ from asyncrt.values.dtypes import BY_MLIR, DType
 from asyncrt.values.errors import ProgramError
 from asyncrt.values.limits import MAX_RANK
 
+_EXAMPLE_PARSER = re.compile(r"Parse(Single)?Example")
 _INTEGER_TYPE = re.compile(r"u?i\d+")
 
 
@@ -30,6 +31,11 @@ def dtype_of(parameter: Parameter, function: Function) -> DType | None:
 def takes_strings(parameter: Parameter, function: Function) -> bool:
     dtype = dtype_of(parameter, function)
     return dtype is not None and dtype.name == "string"
+
+
+def parses_examples(function: Function) -> bool:
+    names = (op.attributes.get("op_name") for op in function.ops)
+    return any(name is not None and _EXAMPLE_PARSER.search(str(name.plain())) for name in names)
 
 
 def convert(given: Any, parameter: Parameter, function: Function) -> Any:
@@ -53,14 +59,22 @@ def convert(given: Any, parameter: Parameter, function: Function) -> Any:
 
 
 def _accept(value: Any, parameter: Parameter, function: Function) -> Any:
-    is_exact_integer = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
-    if is_exact_integer and _INTEGER_TYPE.fullmatch(parameter.type):
-        value = int(value)  # JSON's writers do not tell 3 from 3.0.
+    dtype = dtype_of(parameter, function)
+    if _INTEGER_TYPE.fullmatch(parameter.type) or (dtype and dtype.name.endswith("int64")):
+        value = _with_integers(value)
     if parameter.type == TENSOR_TYPE and not hasattr(value, "dtype"):
         from asyncrt.formats.tensor_literals import literal_tensor
 
         value = literal_tensor(value, function, parameter.position)
     return value if parameter.accept is None else parameter.accept(value)
+
+
+def _with_integers(value: Any, depth: int = 0) -> Any:
+    """Writers do not tell 3 from 3.0, and NumPy would round every integer beside one float."""
+    if isinstance(value, list) and depth < MAX_RANK:
+        return [_with_integers(item, depth + 1) for item in value]
+    is_exact = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_exact else value
 
 
 def _strings(given: Any, shape: tuple[int, ...] | None) -> Any:
@@ -69,15 +83,20 @@ def _strings(given: Any, shape: tuple[int, ...] | None) -> Any:
     if isinstance(given, OtherFile):
         value = given.data
         with contextlib.suppress(ProgramError):
-            value = given.json_or_tensor()
+            # A document is itself the string, whatever it holds. A pipe has no suffix to say so.
+            if given.json is None or not given.suffix or _are_strings(given.json):
+                value = given.json_or_tensor()
     elif isinstance(given, Word):
-        is_quoted = all(isinstance(item, str | bytes) for _, item in _items(given.value))
-        value = untyped(given, is_text=True) if is_quoted else given.text
+        value = untyped(given, is_text=True) if _are_strings(given.value) else given.text
     value = _with_examples(value)
     if isinstance(value, str | bytes):
         for _ in shape or ():
             value = [value]
     return value
+
+
+def _are_strings(value: Any) -> bool:
+    return all(isinstance(item, str | bytes) for _, item in _items(value))
 
 
 def _with_examples(value: Any, depth: int = 0) -> Any:

@@ -43,7 +43,12 @@ class OtherFile:
     def __init__(self, name: str, data: bytes, table: Table | None = None) -> None:
         self.name = name
         self.data = data
-        self.is_table = name.lower().endswith(_TABLE_SUFFIXES)
+        self.json: Any = None  # the list or the object that it holds, if it is JSON
+        if table is None and _JSON_START.match(data):
+            with contextlib.suppress(ProgramError):  # A string input takes any text, such as a log.
+                self.json = parse_json(data, name)
+        self.suffix = Path(name).suffix.lower()
+        self.is_table = self.json is None and self.suffix in _TABLE_SUFFIXES
         self._table = table
 
     def table(self) -> Table:
@@ -59,6 +64,11 @@ class OtherFile:
         return OtherFile(self.name, self.data, column)
 
     def json_or_tensor(self) -> Any:
+        if self.json is not None:
+            return self.json
+        if self.suffix in _LINES_SUFFIXES:
+            problem = "--input takes one value; `bench --inputs` takes a line at a time"
+            raise ProgramError(problem, self.name)
         if _JSON_START.match(self.data):
             return parse_json(self.data, self.name)
         from asyncrt.values.tensor import FallbackTensor
@@ -168,14 +178,7 @@ def _read_file(file: str) -> Any:
         with _opened(file) as stream:
             return _read_numpy(stream, file, suffix)
     data = read_bytes(file)
-    if suffix == ".json":
-        return parse_json(data, file)
-    if _JSON_START.match(data):
-        with contextlib.suppress(ProgramError):  # A string input takes any text, such as a log.
-            return parse_json(data, file)
-    if suffix in _LINES_SUFFIXES:
-        raise ProgramError("--input takes one value; `bench --inputs` takes a line at a time", file)
-    return OtherFile(file, data)
+    return parse_json(data, file) if suffix == ".json" else OtherFile(file, data)
 
 
 def _python_literal(text: str) -> Any:

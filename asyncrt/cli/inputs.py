@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from asyncrt.cli.errors import UsageError
-from asyncrt.cli.input_conversion import convert, dtype_of, takes_strings
+from asyncrt.cli.input_conversion import convert, dtype_of, parses_examples, takes_strings
 from asyncrt.cli.input_values import Archive, OtherFile, names_file, read_value
 from asyncrt.cli.programs import find_function, sole_function
 from asyncrt.cli.signatures import Slot
@@ -47,7 +47,7 @@ class Inputs:
         """Return the function `name`, else the one a request body names, else the obvious one."""
         if name is None and any(SIGNATURE_OUTPUTS in f.attributes for f in program.functions):
             unnamed = [text for text in self._texts if "=" not in text or not _is_named(text)]
-            bodies = filter(_looks_like_body, [*map(self._read, unnamed), *more])
+            bodies = filter(_looks_like_body, [*(_json(self._read(t)) for t in unnamed), *more])
             name = next(filter(None, (body.get("signature_name") for body in bodies)), None)
         return sole_function(program) if name is None else find_function(program, name)
 
@@ -70,6 +70,10 @@ def _is_named(text: str) -> bool:
     return bool(_NAME.fullmatch(text.partition("=")[0])) and not names_file(text)
 
 
+def _json(value: Any) -> Any:
+    return value.json if isinstance(value, OtherFile) else value
+
+
 def _looks_like_body(value: Any) -> bool:
     return (
         isinstance(value, dict)
@@ -89,6 +93,8 @@ class Matcher:
         self._takes_objects = any(each.type == OBJECT_TYPE for each in self._parameters)
         self._strings = [p.name for p in self._parameters if takes_strings(p, function)]
         self.names = [each.name for each in self._parameters]
+        self._takes_one_string = self._strings == self.names and len(self.names) == 1
+        self._takes_features = self._takes_one_string and parses_examples(function)
 
     def match(self, given: Iterable[tuple[str | None, Any]]) -> list[Any]:
         """Named values go to their parameters, and the others fill the remaining ones in order."""
@@ -101,8 +107,7 @@ class Matcher:
                 raise UsageError(f"input {name!r} is given twice")
             elif name not in self.names:
                 hint = "; features for a tf.Example go in a list, as [{...}]"
-                only_strings = self._strings == self.names and len(self.names) == 1
-                raise self._refusal(f"no input is named {name!r}", hint * only_strings)
+                raise self._refusal(f"no input is named {name!r}", hint * self._takes_one_string)
             else:
                 values[name] = value
         left = [name for name in self.names if name not in values]
@@ -120,6 +125,8 @@ class Matcher:
 
     def unpack(self, value: Any) -> Iterator[tuple[str | None, Any]]:
         """Yield the inputs in a value that was given no name, each with its name if it has one."""
+        if isinstance(value, OtherFile) and self._is_json_of_inputs(value):
+            value = value.json
         if isinstance(value, Archive):
             for key, array in value.arrays.items():
                 yield (
@@ -140,7 +147,16 @@ class Matcher:
 
     def _holds_inputs(self, mapping: dict[Any, Any]) -> bool:
         """Tell an object of named inputs from one that is itself the value of a parameter."""
+        if self._takes_features:
+            return not mapping.keys().isdisjoint(self.names)
         return not self._takes_objects or (bool(mapping) and mapping.keys() <= set(self.names))
+
+    def _is_json_of_inputs(self, file: OtherFile) -> bool:
+        """Any other object, in a file such as notes.txt, is a document for a string input."""
+        if not isinstance(file.json, dict):
+            return False
+        is_document = self._strings and file.suffix and not _looks_like_body(file.json)
+        return not is_document or file.json.keys() <= set(self.names)
 
     def _is_body(self, value: Any) -> bool:
         """Tell a request to TensorFlow Serving from inputs that are named as its members are."""

@@ -267,9 +267,13 @@ def encode_example(features: Any) -> bytes:
 def _fill_feature(feature: Any, items: list[Any]) -> None:
     kinds = {_FEATURE_KINDS.get(type(item)) for item in items}
     if None in kinds:
-        raise ProgramError("it must be a value or a flat list of values, without null")
+        bad = next(item for item in items if type(item) not in _FEATURE_KINDS)
+        raise ProgramError(f"it must be a value or a flat list of them, not {describe_json(bad)}")
     if len(kinds) > 1:
-        raise ProgramError("it mixes kinds of value: 1.0 is a float, and 1 is an integer")
+        first = _FEATURE_KINDS[type(items[0])]
+        other = next(item for item in items if _FEATURE_KINDS[type(item)] != first)
+        pair = f"{describe_json(items[0])} and {describe_json(other)}"
+        raise ProgramError(f"it mixes kinds of value, {pair}: 1.0 is a float, and 1 is an integer")
     if "bytes_list" in kinds:
         feature.bytes_list.value.extend(map(read_string, items))
     elif "int64_list" in kinds:

@@ -35,6 +35,24 @@ def test_a_file_is_its_bytes_for_a_string_input(name, content, echo):
     assert echo(signature(STRING, "?"), name) == [[content]]
 
 
+@pytest.mark.parametrize("content", ["[1, 2]", '{"a": 1}', '{"a": {"b": null}}', "[1]\n[2]\n"])
+@pytest.mark.parametrize("given", ["notes.txt", "x=notes.txt", "events.jsonl"])
+def test_a_document_that_happens_to_be_json_is_its_bytes_too(given, content, echo):
+    write(content, given.removeprefix("x="))
+    assert echo(signature(STRING, "?"), given) == [[content]]
+
+
+@pytest.mark.parametrize("content", ['{"x": ["a"]}', '{"instances": ["a"]}'])
+def test_a_file_of_any_name_may_give_inputs_by_name_or_as_a_body(content, echo):
+    assert echo(signature(STRING, "?"), write(content, "in.txt")) == [["a"]]
+
+
+@pytest.mark.parametrize("text", ["[9007199254740993, 2.0]", "ids.csv"])
+def test_a_float_beside_a_large_integer_does_not_round_it(text, echo):
+    write("id\n9007199254740993\n2.0\n", "ids.csv")
+    assert echo(signature("i64", "?"), text) == [[9007199254740993, 2]]
+
+
 def test_json_and_tensor_protos_keep_their_meaning_for_a_string_input(echo):
     Path("x.bin").write_bytes(FallbackTensor(np.array(["a", "b"])).to_proto())
     for name in ("x.bin", write('["a", "b"]', "x.txt")):
@@ -54,6 +72,7 @@ def test_a_word_like_the_name_of_a_file_gets_a_warning(word, cli):
     "text",
     [
         '[{"x": 0.5, "k": [2]}]',
+        '{"x": 0.5, "k": 2}',
         'inputs={"x": 0.5, "k": 2}',
         '{"inputs": [{"x": 0.5, "k": 2}]}',
         '{"examples": [{"x": 0.5}], "context": {"k": 2}}',
@@ -100,7 +119,8 @@ def test_an_input_may_have_the_name_of_a_member_of_a_body(echo):
         ("f32", '{"inputs": 1, "signature_name": "g"}', "no function is named 'g'"),
         (STRING, '["a", 7]', "7 at [1] is a number, not a string"),
         (STRING, '[{"b64": "a*b"}]', "'a*b' is not valid base64"),
-        (STRING, '[{"age": [1, "a"]}]', "feature 'age'"),
+        (STRING, '[{"age": [1, "a"]}]', "feature 'age': it mixes kinds of value, 1 and 'a'"),
+        (STRING, '[{"age": [1, null]}]', "not null"),
         (STRING, '{"age": 1}', "go in a list"),
     ],
 )
@@ -125,7 +145,7 @@ def test_an_empty_graph_is_called_empty(name, cli):
 
 
 def test_json_lines_are_pointed_to_the_option_that_takes_them(refusal):
-    assert "bench --inputs" in refusal(signature(STRING), write("[1]\n[2]\n", "x.jsonl"))
+    assert "bench --inputs" in refusal(signature("f32"), write("[1]\n[2]\n", "x.jsonl"))
 
 
 @pytest.mark.parametrize("op", ['"tf.NoOp"() : () -> ()', "tf_executor.graph { }"])
