@@ -165,7 +165,7 @@ def _errors(before: Run, after: Run) -> Row:
     verdict = NO_DIFFERENCE
     if abs(change) > max(margin, _SMALLEST_CHANGE * share):
         verdict = WORSE if change > 0 else BETTER
-    interval = f"{change - margin:+.1%} to {change + margin:+.1%}"
+    interval = f"{max(change - margin, -1):+.1%} to {min(change + margin, 1):+.1%}"
     cells = ["errors", f"{share:.2%}", f"{new_share:.2%}", f"{change:+.2%}", interval, verdict]
     return Row(cells, _TONES.get(verdict, ""))
 

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import os
 import sys
 import threading
 from collections.abc import Iterable
@@ -41,6 +42,7 @@ def main(args: argparse.Namespace) -> int:
     if saved and args.json == "-":
         raise UsageError("--compare prints a table, so --json needs a file")
     refuse_shared_paths(output_paths(args))
+    _refuse_to_overwrite_inputs(args)
     settings = read_settings(args)
     threads = set(threading.enumerate())
     stdout = sys.stdout
@@ -50,6 +52,16 @@ def main(args: argparse.Namespace) -> int:
         if any(not thread.daemon for thread in set(threading.enumerate()) - threads):
             guards.pop_all()  # Python will wait for these as it exits, and they may be stuck.
     return status
+
+
+def _refuse_to_overwrite_inputs(args: argparse.Namespace) -> None:
+    """`--csv rows.csv` reads like a way to give inputs. Only a baseline is meant to be replaced."""
+    named = [text.partition("=")[2] for text in args.input]
+    given = [args.inputs, (args.body or "").removeprefix("@"), *args.input, *named]
+    files = [file for file in given if file and os.path.isfile(file)]
+    for option, path in output_paths(args).items():
+        if path and os.path.isfile(path) and any(os.path.samefile(path, file) for file in files):
+            raise UsageError(f"{option} would overwrite {path}, which is an input")
 
 
 async def _measure(

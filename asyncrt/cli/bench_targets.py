@@ -18,7 +18,6 @@ from asyncrt.cli.errors import BAD_INPUT, UsageError, describe_exception, diagno
 from asyncrt.cli.input_values import (
     Archive,
     names_file,
-    parse_json,
     read_bytes,
     read_lines,
     read_value,
@@ -61,7 +60,7 @@ def _refuse_options(args: argparse.Namespace, options: tuple[str, ...], suited: 
 
 def _read_items(file: str | None) -> dict[int, Any]:
     """Return the values of an `--inputs` file, by their lines."""
-    return {line: parse_json(text, file, line) for line, text in read_lines(file)} if file else {}
+    return {line.number: line.value for line in read_lines(file)} if file else {}
 
 
 @contextlib.asynccontextmanager
@@ -192,12 +191,7 @@ def _read_bodies(args: argparse.Namespace) -> list[bytes]:
     if args.inputs is not None:
         if args.body is not None:
             raise UsageError("give --body or --inputs, not both")
-        lines = read_lines(args.inputs)
-        for line, text in lines:
-            parse_json(
-                text, args.inputs, line
-            )  # A broken line would be counted against the server.
-        return [text.strip().encode() for _, text in lines]
+        return [line.text.strip().encode() for line in read_lines(args.inputs)]
     if args.body is None:
         return []
     if args.body.startswith("@"):

@@ -145,8 +145,14 @@ def read_bytes(file: str) -> bytes:
         return read_stream(stream, file)
 
 
-def read_lines(file: str) -> list[tuple[int, str]]:
-    """Return each line of a JSON Lines file that is not blank, with its number."""
+class Line(NamedTuple):
+    number: int
+    text: str
+    value: Any
+
+
+def read_lines(file: str) -> list[Line]:
+    """Return each line of a JSON Lines file that is not blank."""
     data = read_bytes(file)
     try:
         text = data.decode(json.detect_encoding(data))
@@ -155,7 +161,12 @@ def read_lines(file: str) -> list[tuple[int, str]]:
         raise ProgramError("this is not UTF-8, as JSON must be", file, line) from error
     # `splitlines` would also split at characters that a JSON string may hold.
     numbered = enumerate(re.split(r"\r\n?|\n", text), 1)
-    lines = [(number, line) for number, line in numbered if line.strip()]
+    try:
+        lines = [Line(n, line, parse_json(line, file, n)) for n, line in numbered if line.strip()]
+    except ProgramError as error:
+        if text.lstrip().partition("\n")[0].strip() in ("[", "{"):
+            error.message += " (this must be JSON Lines, with each request's value on one line)"
+        raise
     if not lines:
         raise ProgramError("the file is empty", file)
     return lines

@@ -127,3 +127,11 @@ def test_a_damaged_result_is_refused(tmp_path, change, message):
     (tmp_path / "r.json").write_text(json.dumps(simulate(sleeper(0.05), rates=(20,)) | change))
     with pytest.raises(ProgramError, match=rf"r\.json: error: .*{message}"):
         read_result(str(tmp_path / "r.json"))
+
+
+def test_the_interval_for_errors_stays_within_all_of_them():
+    async def fails():
+        raise OSError
+
+    [table] = compare(simulate(sleeper(0.001), rates=(50,)), simulate(fails, rates=(50,)))
+    assert table.rows[-1].cells[-2].endswith("to +100.0%")

@@ -88,6 +88,7 @@ def test_a_program_takes_a_file_of_inputs_beside_fixed_ones(cli):
     ("target", "lines", "message"),
     [
         ([f"{TARGETS}:record"], "1\n\n[2,\n", "in:3:4: error: not valid JSON"),
+        ([f"{TARGETS}:record"], "[\r\n  1,\r\n  2\r\n]", "each request's value on one line"),
         ([f"{TARGETS}:quick"], "\n1\n", "in:2: error: cannot call"),
         ([f"{TARGETS}:record"], " \n", "in: error: the file is empty"),
         ([EXAMPLES / "loop.mlir", "--function=collatz"], '1\n"x"', "in:2: error: input 'n' is i32"),
@@ -97,6 +98,13 @@ def test_a_bad_line_of_inputs_is_pointed_at(cli, target, lines, message):
     status, _, err = cli("bench", *target, "--inputs", write(lines, "in"))
     assert (status, targets.received) == (2, [])
     assert message in err
+
+
+@pytest.mark.parametrize("given", ["--inputs=in.csv", "--input=in.csv", "--input=first=./in.csv"])
+def test_an_input_is_not_overwritten(cli, given):
+    status, _, err = cli("bench", f"{TARGETS}:record", given, "--csv", write("1\n", "in.csv"))
+    assert (status, Path("in.csv").read_text()) == (2, "1\n")
+    assert "--csv would overwrite in.csv" in err
 
 
 def test_no_request_sees_what_another_did_to_its_input(cli):
