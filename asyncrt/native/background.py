@@ -60,8 +60,14 @@ def submit(job: Callable[[], object]) -> None:
 
 
 def defer(job: Callable[[], object]) -> None:
-    """As `submit`, but safe in a finaliser, because it takes no lock and starts no thread."""
-    _worker.jobs.put(job)
+    """As `submit`, but safe in a finaliser, because it never waits and starts no thread."""
+    if _worker.thread is None and fork_lock.acquire(blocking=False):
+        try:
+            job()
+        finally:
+            fork_lock.release()
+    else:
+        _worker.jobs.put(job)
 
 
 @functools.cache

@@ -3,10 +3,8 @@
 import array
 import ctypes
 import functools
-import os
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +14,13 @@ from asyncrt.native import background, jit
 from asyncrt.native.codegen import driver, entry, team
 from asyncrt.native.codegen.entry import Layout
 from asyncrt.native.graph import Array, Graph
+from asyncrt.native.helpers import summon
 from asyncrt.native.schedule import memory
 from asyncrt.native.schedule.bounds import check_bounds
 from asyncrt.native.schedule.nests import schedule
 from asyncrt.native.schedule.packing import is_packed, pack
 from asyncrt.native.schedule.prefetching import prefetch_panels
-from asyncrt.native.schedule.statements import Nest, While, buffers_of, walk
+from asyncrt.native.schedule.statements import Nest, Switch, While, buffers_of, walk
 from asyncrt.native.schedule.tiling import tile
 from asyncrt.native.target import Target
 
@@ -83,7 +82,7 @@ class Executable:
     """The machine code of one graph.
 
     `entry(*arrays)` is the quick way to call short code, and `run` the way that releases the GIL.
-    Both give None if the code bails out. `entry` also does so once its loops have taken about
+    Both give None if the code bails out. `entry` also does so once its loops and arms take about
     `fuel` nanoseconds, and is itself None for code that is sure to take far longer than that.
     """
 
@@ -125,7 +124,7 @@ class Executable:
             return None if found is None else found.address
 
         functions, names = driver.emit_schedule(program, plan, target, compiled)
-        self.has_loops = any(isinstance(statement, While) for statement in statements)
+        self.burns_fuel = any(isinstance(each, While | Switch) for each in statements)
         self.is_shared = driver.LEAD in dict(functions[driver.RUN].declarations)
         if self.is_shared:
             functions[driver.LEAD] = team.emit_lead(jit.architecture())
@@ -163,7 +162,7 @@ class Executable:
         arena = self._arenas.take(self._arena_size)
         try:
             if self.is_shared:
-                _summon(functools.partial(self._help, board), helpers)
+                summon(functools.partial(self._help, board), helpers)
             tensors = (_POINTER * len(addresses))(*addresses)
             finished = self._run(tensors, arena.ctypes.data, board.fields, fuel)
         finally:
@@ -182,17 +181,3 @@ class Executable:
 
     def _help(self, board: Board) -> None:
         _HELP(self._addresses["help"])(board.fields)
-
-
-_pools: dict[int, ThreadPoolExecutor] = {}  # by process, since a fork leaves the threads behind
-
-
-def _summon(helper: Callable[[], None], count: int) -> None:
-    for _ in range(count):
-        pool = _pools.get(os.getpid()) or _pools.setdefault(
-            os.getpid(), ThreadPoolExecutor(os.cpu_count(), "asyncrt-native")
-        )
-        try:
-            pool.submit(helper)
-        except RuntimeError:  # No thread can start, or Python is exiting. The leader does it all.
-            return

@@ -4,6 +4,7 @@ A routine belongs to no model and to no shape, so a process compiles it once. Th
 another way to the same answer, which it takes until the code is ready.
 """
 
+import contextlib
 import ctypes
 import logging
 from collections.abc import Callable
@@ -34,7 +35,8 @@ class Routine:
         self._missed += seconds
         if self._missed >= _WORTH_COMPILING and self._submitted_in is not background.generation():
             self._submitted_in = background.generation()
-            background.submit(self._compile_quietly)
+            with contextlib.suppress(RuntimeError):  # The system has no thread to give.
+                background.submit(self._compile_quietly)
 
     def _compile_quietly(self) -> None:
         try:

@@ -51,6 +51,17 @@ def test_a_loop_runs_as_often_as_the_data_says(batch, reads_back):
         assert compiled.native(x, np.array(7, np.int32), state) is None
 
 
+def test_a_heavy_arm_is_not_run_by_a_caller_that_cannot_wait():
+    light, heavy, main = Writer(1, "light"), Writer(1, "heavy"), Writer(2)
+    arms = heavy.function(heavy.op("MatMul", 0, 0)), light.function(light.op("Neg", 0))
+    x = numbers(200, 200)
+    compiled = Compiled(
+        program(*arms, main.function(main.cond("heavy", "light", 0, 1))), [np.array(False), x]
+    )
+    assert compiled.executable.run([np.array(False), x], fuel=40_000) is not None
+    assert compiled.executable.run([np.array(True), x], fuel=40_000) is None
+
+
 def counting(step):
     """A loop whose state, after the counter, is replaced by `step(writer, a, b)`."""
     body = Writer(3, "body")

@@ -176,11 +176,13 @@ def test_a_child_forked_during_a_compile_runs_old_code_and_compiles_more(monkeyp
 
 def test_a_process_can_exit_while_it_compiles_and_while_code_runs():
     script = """
-import asyncio, numpy as np
+import asyncio, threading, numpy as np
+from asyncrt.native import helpers
 from tests.native.test_safety import check, countdown, layers, load
 async def main():
     endless = load(countdown())
     await endless(np.float32(1))
+    helpers.summon(threading.Event().wait, 1)  # as if it helped a loop that never ends
     calls = [endless(np.float32(0.5)), check(load(layers()), 5)]
     await asyncio.wait(list(map(asyncio.ensure_future, calls)), timeout=0.02)
 asyncio.new_event_loop().run_until_complete(main())

@@ -108,7 +108,7 @@ class Region:
     def call(self, version: Version, operands: Sequence[Any]) -> Results | None:
         """Run a version that `fits` on the loop."""
         results = version.call(operands)
-        if results is None and version.executable.has_loops and self.policy.threads:
+        if results is None and version.executable.burns_fuel and self.policy.threads:
             # It may only have run out of time, which a worker will find out.
             version.seconds = math.inf
         quick = version.seconds <= min(_QUICK, self.limit)

@@ -1,8 +1,8 @@
 """The function that runs a whole schedule, by calling its kernels.
 
 It is `bool run(void **tensors, void *arena, int64 *board, int64 fuel)`, where `tensors` lists the
-inputs and then the outputs. It returns false if it bails out. Each iteration of a loop burns its
-estimated nanoseconds of fuel, so a caller that cannot wait can bound a loop of unknown length.
+inputs and then the outputs. It returns false if it bails out. Each iteration and each arm burns
+its estimated nanoseconds of fuel, so a caller that cannot wait can bound a run's length.
 """
 
 from collections.abc import Callable, Sequence
@@ -128,13 +128,18 @@ class _Driver:
         running = team.read(self._board, team.Field.STOPPED).equals(0)
         self._builder.leave_unless(running, self._bail_out)
 
+    def _burn(self, statements: Sequence[s.Statement]) -> None:
+        """Pay for the statements' own time in advance. Nested loops and arms pay for theirs."""
+        own = sum(getattr(statement, "nanoseconds", 1) for statement in statements)
+        fuel = self._fuel.load(I64) - (1 + own)
+        self._fuel.store(fuel)
+        self._builder.leave_unless(fuel >= 0, self._bail_out)
+
     def _while(self, loop: s.While) -> None:
         builder = self._builder
 
         def iteration(_: object) -> tuple[list[Value], Value]:
-            fuel = self._fuel.load(I64) - (1 + nanoseconds(loop.body))
-            self._fuel.store(fuel)
-            builder.leave_unless(fuel >= 0, self._bail_out)
+            self._burn(loop.body)
             self._unless_stopped()
             self._statements(loop.body)
             return [], self._read(loop.condition)
@@ -148,9 +153,11 @@ class _Driver:
         for number, arm in enumerate(switch.arms[:-1]):
             following = builder.label()
             builder.leave_unless(index.equals(number), following)
+            self._burn(arm)
             self._statements(arm)
             builder.jump(after)
             builder.start(following)
+        self._burn(switch.arms[-1])
         self._statements(switch.arms[-1])
         builder.jump(after)
         builder.start(after)

@@ -68,7 +68,7 @@ class RegionCall:
             if version.fits(region.limit):
                 self._bail_out()
                 return
-        if version.executable.has_loops and not region.policy.threads:
+        if version.executable.burns_fuel and not region.policy.threads:
             self._bail_out()  # On the loop, only the body's loops can be cancelled.
             return
         self.request.add(self)
@@ -77,7 +77,7 @@ class RegionCall:
     def _launch(self, version: Version, kernel: Step, threads: int) -> None:
         self._board = version.new_board()
         # If a loop runs out of time on a worker, it starts again where it holds up nobody.
-        self._again = version if threads and version.executable.has_loops else None
+        self._again = version if threads and version.executable.burns_fuel else None
         self.request.launch(self, kernel, [version, self._operands, self._board, threads])
 
     def launch_ended(self, launch: Any, box: list[Any]) -> None:
