@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import json
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -158,7 +159,10 @@ async def test_a_traced_function_is_compiled_before_its_warm_up_and_is_not_calle
     async with asyncrt.Runtime(compile="auto") as runtime:
         loaded = runtime.load(handler)
         target = loaded.options(**options) if options else loaded
-        result = await asyncrt.benchmark(target, args=[1], warmup=1e-9, requests=500, profile=False)
+        load = {"warmup": 1e-9, "requests": 500, "timeout": 60, "profile": False}
+        with mock.patch.object(loaded, "warm_up", wraps=loaded.warm_up) as warm_up:
+            result = await asyncrt.benchmark(target, args=[1], **load)
+    warm_up.assert_called_once_with()
     assert "compiling" not in warning_codes(result.data)
     assert len(seen) <= 501  # The warm-up has time for one request.
 
