@@ -20,12 +20,14 @@ from typing import Any, BinaryIO, TypeVar
 
 from asyncrt.serve.background import in_background
 from asyncrt.serve.status import Code, StatusError, status_of
+from asyncrt.values.limits import INFLATED_SIZE, REQUEST_SIZE
 
 _T = TypeVar("_T")
 
 # Work is weighed in bytes of JSON. This many take the loop about 2 ms to turn into tensors.
 INLINE_WEIGHT = 256 << 10
 LIGHT_WEIGHT = 8 << 10  # Less than this need not wait for a turn.
+BODIES_IN_MEMORY = 4  # of the largest size
 _MOST_PROCESSES = 4
 _MOST_WAITING = 512  # of one model
 _KEEP_BELOW = 32 << 20  # After heavier work a process ends, so that its memory is given back.
@@ -43,6 +45,8 @@ class _Lane:
 class Offloader:
     def __init__(self) -> None:
         processes = max(2, min(os.cpu_count() or 1, _MOST_PROCESSES))
+        # The bytes that are left for gRPC messages and inflated bodies, which pile up before it.
+        self.room = BODIES_IN_MEMORY * max(REQUEST_SIZE.value, INFLATED_SIZE.value)
         self._idle: list[_Process] = []
         self._turns = asyncio.Semaphore(processes)
         self._lanes: dict[str, _Lane] = defaultdict(lambda: _Lane(processes))

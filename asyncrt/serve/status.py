@@ -78,6 +78,10 @@ def too_large(limit: Limit, what: str) -> StatusError:
     return StatusError(Code.RESOURCE_EXHAUSTED, limit.refusal(what), 413)
 
 
+def no_room() -> StatusError:
+    return StatusError(Code.UNAVAILABLE, "too many large requests are in memory")
+
+
 def too_slow() -> StatusError:
     refusal = CLIENT_SILENCE.refusal("the wait for the request")
     return StatusError(Code.DEADLINE_EXCEEDED, refusal, 408)

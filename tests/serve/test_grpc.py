@@ -183,6 +183,8 @@ def test_health_checks(zoo):
         assert reply.status == reply.SERVING
     absent = check.future(health_pb2.HealthCheckRequest(service="absent"), timeout=30)
     assert absent.code().name == "NOT_FOUND"
+    huge = check.future(health_pb2.HealthCheckRequest(service="x" * 99_999), timeout=30)
+    assert huge.code().name == "RESOURCE_EXHAUSTED"
 
 
 @pytest.mark.parametrize("algorithm", ["Gzip", "Deflate"])

@@ -206,6 +206,25 @@ def test_a_channel_argument_limits_an_inflated_message_too(serve, tmp_path):
     assert code == "RESOURCE_EXHAUSTED" and "1,000 bytes" in message
 
 
+def test_large_messages_and_inflated_bodies_share_a_bound_on_memory(serve, tmp_path, door):
+    server = serve(*two_models(tmp_path), env=dict.fromkeys(LIMITS, "1000000"))
+    body = gzip.compress(json.dumps({"inputs": door.port}).encode().ljust(900_000))
+    large = {"model_spec": spec("half"), "inputs": tensors(x=np.zeros(200_000, np.float32))}
+    with contextlib.ExitStack() as stack:
+        for _ in range(4):
+            stack.enter_context(server.connect()).sendall(
+                post(HELD, body, "Content-Encoding: gzip")
+            )
+            stack.enter_context(door.arrival())
+        assert server.error(HALF, body, {"Content-Encoding": "gzip"})[0] == 503
+        assert server.rpc_error("Predict", **large)[0] == "UNAVAILABLE"
+        assert server.predict("half", inputs=[2]) == [3]
+    in_flight = 'asyncrt_requests_in_flight{model="held",version="1"}'
+    eventually(lambda: not server.metrics()[in_flight])
+    for _ in range(6):
+        assert len(server.rpc("Predict", **large).outputs["y"].float_val) == 200_000
+
+
 def test_a_burst_of_grpc_calls_is_answered_in_full(tight):
     stub, _ = tight.stub("ServerLive")
     assert stub(b"", timeout=60).live

@@ -8,8 +8,8 @@ from asyncrt.serve import metrics
 from asyncrt.serve.models.manager import Manager
 from asyncrt.serve.models.model import Model
 from asyncrt.serve.models.servable import Servable
-from asyncrt.serve.offload import LIGHT_WEIGHT, Offloader
-from asyncrt.serve.status import Code, StatusError
+from asyncrt.serve.offload import INLINE_WEIGHT, LIGHT_WEIGHT, Offloader
+from asyncrt.serve.status import Code, StatusError, no_room
 
 _T = TypeVar("_T")
 
@@ -20,6 +20,7 @@ class Call:
     """Whoever makes one must `end` it. Until then, the version that it uses stays loaded."""
 
     __slots__ = (
+        "_held",
         "_kind",
         "_labels",
         "_model_time",
@@ -35,6 +36,7 @@ class Call:
         self._kind = (api, protocol)
         self._labels = ("", "")  # A name that is not in the config must not become a label.
         self._servable: Servable | None = None
+        self._held = 0
         self._model_time = 0.0
         self._started = perf_counter()
 
@@ -57,6 +59,14 @@ class Call:
         if name in self.manager.models:
             self._labels = (name, "")
 
+    def hold(self, size: int) -> None:
+        """Count that many bytes until the request ends. A small request is never refused."""
+        if size >= INLINE_WEIGHT:
+            if size > self._offloader.room:
+                raise no_room()
+            self._offloader.room -= size
+            self._held += size
+
     async def offload(self, weight: int, function: Callable[..., _T], *args: object) -> _T:
         """Return `function(*args)`, without holding up the requests of other models."""
         if weight < LIGHT_WEIGHT:
@@ -71,6 +81,7 @@ class Call:
         return result
 
     def end(self, code: Code) -> None:
+        self._offloader.room += self._held
         if self._servable is not None:
             self._servable.release()
             self._servable = None

@@ -48,10 +48,10 @@ def unescape(segment: str) -> str:
     )
 
 
-async def inflated_body(request: Request) -> Body:
+async def inflated_body(request: Request, hold: Callable[[int], None]) -> Body:
     encoding = request.headers.get(b"content-encoding")
     if encoding is None or encoding.lower() in (b"", b"identity"):
         return request.body
     if encoding.lower() not in _ENCODINGS:
         raise StatusError(Code.INVALID_ARGUMENT, "Content-Encoding must be gzip or deflate", 415)
-    return await inflated(request.body, INFLATED_SIZE)
+    return await inflated(request.body, INFLATED_SIZE, hold)

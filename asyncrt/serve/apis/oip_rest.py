@@ -88,7 +88,7 @@ async def _model_metadata(name: str, version: str, call: Call, request: Request)
 
 async def _infer(name: str, version: str, call: Call, request: Request) -> Response:
     servable = oip.use(call, name, version)
-    body = await inflated_body(request)
+    body = await inflated_body(request, call.hold)
     length = _json_length(request, body)
     raw = len(body) - length
     has_strings = raw and body.find(b"BYTES", 0, length) >= 0

@@ -99,7 +99,7 @@ def _as_json(message: Any) -> dict[str, Any]:
 
 async def _predict(spec: ModelSpec, call: Call, request: Request) -> Response:
     servable = call.use(spec.name, spec.version, spec.label)
-    body = await inflated_body(request)
+    body = await inflated_body(request, call.hold)
     name, by_rows, inputs = await call.offload(
         json_text.reading_weight(body), decode_predict, body, servable.input_dtypes
     )
@@ -184,7 +184,7 @@ def decode_examples(data: Body) -> tuple[str, Tensor]:
 
 async def _classify(spec: ModelSpec, call: Call, request: Request) -> Response:
     servable = call.use(spec.name, spec.version, spec.label)
-    body = await inflated_body(request)
+    body = await inflated_body(request, call.hold)
     name, examples = await call.offload(_examples_weight(body), decode_examples, body)
     result = await call.timed(methods.classify(servable, name, examples))
     return Response(200, [await call.offload(json_text.weight(*result), _encode_classes, result)])
@@ -192,7 +192,7 @@ async def _classify(spec: ModelSpec, call: Call, request: Request) -> Response:
 
 async def _regress(spec: ModelSpec, call: Call, request: Request) -> Response:
     servable = call.use(spec.name, spec.version, spec.label)
-    body = await inflated_body(request)
+    body = await inflated_body(request, call.hold)
     name, examples = await call.offload(_examples_weight(body), decode_examples, body)
     values = await call.timed(methods.regress(servable, name, examples))
     return Response(200, [await call.offload(json_text.weight(values), _encode_values, values)])

@@ -18,13 +18,13 @@ from typing import cast
 import httptools
 
 from asyncrt.serve.apis.exchange import Handler, Request, Response, error_response
-from asyncrt.serve.status import Code, StatusError, invalid, too_large, too_slow
+from asyncrt.serve.offload import BODIES_IN_MEMORY
+from asyncrt.serve.status import Code, StatusError, invalid, no_room, too_large, too_slow
 from asyncrt.values.limits import CLIENT_SILENCE, REQUEST_SIZE
 
 _HEAD_BYTES = 64 << 10
 _LEAST_RATE = 4 << 10  # bytes a second, on average over a body
 _IDLE_SECONDS = 620  # Load balancers keep a connection for up to 600, and expect to close it first.
-_BODIES_IN_MEMORY = 4  # of the largest size, over all connections
 _ONE_WRITE = 64 << 10
 _PHRASES = {status.value: status.phrase.encode() for status in http.HTTPStatus}
 
@@ -39,7 +39,7 @@ class Connections:
         self.date = b""  # for the header of that name
         self.patience = CLIENT_SILENCE.value
         self.body_limit = REQUEST_SIZE.value
-        self.room = _BODIES_IN_MEMORY * self.body_limit  # bytes
+        self.room = BODIES_IN_MEMORY * self.body_limit  # bytes
 
 
 class Connection(asyncio.Protocol):
@@ -128,7 +128,7 @@ class Connection(asyncio.Protocol):
         if len(self._body) + len(chunk) > shared.body_limit:
             raise too_large(REQUEST_SIZE, "the body")
         if len(chunk) > shared.room and len(self._body) > _ONE_WRITE:
-            raise StatusError(Code.UNAVAILABLE, "too many large requests are in memory")
+            raise no_room()
         self._body += chunk
         self._release(-len(chunk))
         self._unparsed = 0

@@ -16,7 +16,7 @@ from asyncrt.serve.models.config import ModelConfig, model_configs
 from asyncrt.serve.models.manager import Manager
 from asyncrt.serve.network.grpc_standard import StandardServices
 from asyncrt.serve.network.tls import grpc_credentials
-from asyncrt.serve.offload import Offloader
+from asyncrt.serve.offload import INLINE_WEIGHT, Offloader
 from asyncrt.serve.settings import Listening
 from asyncrt.serve.status import Code, StatusError, status_of
 from asyncrt.values.errors import ProgramError
@@ -103,7 +103,9 @@ class GrpcServer:
             call, code = Call(self._manager, self._offloader, api, "grpc"), Code.CANCELLED
             try:
                 if data.startswith(MAGIC):
-                    data = await inflated(data, self._limit)
+                    data = await inflated(data, self._limit, call.hold)
+                elif len(data) >= INLINE_WEIGHT:
+                    call.hold(len(data))
                 reply = await method(call, data)
                 code = Code.OK
                 return reply

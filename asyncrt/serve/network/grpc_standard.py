@@ -10,10 +10,11 @@ from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from asyncrt.serve.apis.compression import MAGIC, inflated
-from asyncrt.serve.status import StatusError
+from asyncrt.serve.status import Code, StatusError
 from asyncrt.values.limits import Limit
 from asyncrt.values.schema import private_pool
 
+_LONGEST_REQUEST = 64 << 10  # bytes. Each holds only a name or two.
 _Status = health_pb2.HealthCheckResponse
 _Reflection = reflection_pb2.ServerReflectionResponse
 
@@ -71,10 +72,17 @@ class StandardServices:
 
     async def _parse(self, kind: Any, data: bytes, context: Any) -> Any:
         try:
-            return kind.FromString(
-                await inflated(data, self._limit) if data.startswith(MAGIC) else data
-            )
+            _check_size(len(data))
+            if data.startswith(MAGIC):
+                data = await inflated(data, self._limit, _check_size)
+            return kind.FromString(data)
         except StatusError as error:
             await context.abort(grpc.StatusCode[error.code.name], error.message)
         except DecodeError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+
+
+def _check_size(size: int) -> None:
+    if size > _LONGEST_REQUEST:
+        message = f"the request is over the limit of {_LONGEST_REQUEST:,} bytes"
+        raise StatusError(Code.RESOURCE_EXHAUSTED, message)
