@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import AbstractAsyncContextManager
+from time import monotonic
 from typing import Any
 from urllib.parse import quote
 
-from asyncrt.serve.apis.exchange import Handler, Request, Response, error_response
+from asyncrt.serve.apis.exchange import LEAST_RATE, Handler, Request, Response, error_response
 from asyncrt.serve.status import StatusError, too_large, too_slow
 from asyncrt.values.limits import CLIENT_SILENCE, REQUEST_SIZE
 
@@ -49,10 +50,11 @@ async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytearray
     limit, declared = REQUEST_SIZE.value, headers.get(b"content-length", b"")
     if declared.isdigit() and float(declared) > limit:
         raise too_large(REQUEST_SIZE, "the body")
-    body = bytearray()
+    body, began = bytearray(), monotonic()
     while True:
+        behind = max(monotonic() - began - len(body) / LEAST_RATE, 0)
         try:
-            async with asyncio.timeout(CLIENT_SILENCE.value):
+            async with asyncio.timeout(CLIENT_SILENCE.value - behind):
                 message = await receive()
         except TimeoutError:
             raise too_slow() from None

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import gzip
+import itertools
 import json
 import os
 import weakref
@@ -134,6 +135,19 @@ async def test_as_an_app_it_opens_with_the_lifespan_and_cancels_for_a_client_tha
     events.put_nowait({"type": "lifespan.shutdown"})
     assert await replies.get() == {"type": "lifespan.shutdown.complete"}
     await lifespan
+
+
+async def test_as_an_app_it_refuses_a_body_that_trickles(tmp_path, monkeypatch):
+    monkeypatch.setattr("asyncrt.serve.asgi.monotonic", itertools.count(step=5).__next__)
+
+    async def trickle():
+        for _ in range(100):
+            await asyncio.sleep(0)
+            yield b" "
+
+    async with asyncrt.ModelServer(models.affine(tmp_path / "m", 1)) as server:
+        reply = await client_of(server).post("/v1/models/m:predict", content=trickle())
+        assert reply.status_code == 408
 
 
 async def test_as_an_app_it_limits_a_body(tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ Headers = tuple[tuple[bytes, bytes], ...]
 
 JSON: Headers = ((b"content-type", b"application/json"),)
 _ENCODINGS = (b"gzip", b"x-gzip", b"deflate")
+LEAST_RATE = 4 << 10  # bytes a second, on average over a body
 
 
 class Request(NamedTuple):

@@ -17,13 +17,12 @@ from typing import cast
 
 import httptools
 
-from asyncrt.serve.apis.exchange import Handler, Request, Response, error_response
+from asyncrt.serve.apis.exchange import LEAST_RATE, Handler, Request, Response, error_response
 from asyncrt.serve.offload import BODIES_IN_MEMORY
 from asyncrt.serve.status import Code, StatusError, invalid, no_room, too_large, too_slow
 from asyncrt.values.limits import CLIENT_SILENCE, REQUEST_SIZE
 
 _HEAD_BYTES = 64 << 10
-_LEAST_RATE = 4 << 10  # bytes a second, on average over a body
 _IDLE_SECONDS = 620  # Load balancers keep a connection for up to 600, and expect to close it first.
 _ONE_WRITE = 64 << 10
 _PHRASES = {status.value: status.phrase.encode() for status in http.HTTPStatus}
@@ -133,7 +132,7 @@ class Connection(asyncio.Protocol):
         self._release(-len(chunk))
         self._unparsed = 0
         assert self._began is not None
-        earned = self._began + len(self._body) / _LEAST_RATE
+        earned = self._began + len(self._body) / LEAST_RATE
         self._deadline = min(monotonic(), earned) + shared.patience
 
     def on_message_complete(self) -> None:
