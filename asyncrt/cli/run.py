@@ -106,8 +106,8 @@ async def _run(
     listed = _listed(args, program, everything=called is None)
     with cancel_when_stdout_closes(), _traced(args.trace) as observers:
         options = {"threads": args.threads, "observers": observers}
-        # A model that is called once never gets hot, so looking for its regions would be wasted.
-        if called and SIGNATURE_OUTPUTS in called.attributes and not os.environ.get(NATIVE):
+        # What is called once never gets hot, so looking for its regions would be wasted.
+        if not _may_repeat(program, called) and not os.environ.get(NATIVE):
             options["native"] = "never"
         async with open_runtime(args, **options) as runtime:
             driver = Driver(runtime, program, args.fallback, args.timeout)
@@ -121,6 +121,14 @@ async def _run(
             elif not runnable:
                 diagnose("asyncrt: note: nothing ran; call a function with --function and --input")
             return driver.status
+
+
+def _may_repeat(program: Program, called: Function | None) -> bool:
+    """Whether it has a loop or a benchmark that might run long. A model's loops are short."""
+    if called is not None and SIGNATURE_OUTPUTS in called.attributes:
+        return False
+    ops = (op for function in program.functions for op in function.ops)
+    return any(op.regions or op.name == "tfrt.while" for op in ops)
 
 
 def _listed(args: argparse.Namespace, program: Program, *, everything: bool) -> list[Function]:
