@@ -210,3 +210,10 @@ def test_a_sound_or_a_stream_past_the_limit_is_refused():
         run_op(
             "DecodeCompressed", bytes=boxed(zlib.compress(bytes(1 << 23))), compression_type="ZLIB"
         )
+
+
+def test_a_jpeg_that_ends_within_its_header_has_no_shape():
+    data = files.jpeg(random.Random(0))
+    cut = np.array(data[: data.index(b"\xff\xda") + 6], object)
+    with pytest.raises(ValueError, match="ends before its first pixels"):
+        run_op("ExtractJpegShape", contents=cut)

@@ -1,7 +1,10 @@
+import contextlib
+import functools
 import gzip
 import zlib
 
 import numpy as np
+from PIL import Image
 
 from asyncrt.registry import dtypes
 from tests.kernels.tf import files
@@ -98,7 +101,7 @@ def csv(t):
 
 
 def nearly_identical(ours, theirs):
-    """For a JPEG that Pillow decodes with the accurate transform, and TensorFlow with the fast."""
+    """For a JPEG that Pillow decodes with the fast transform, and TensorFlow with the other."""
     step = {"uint8": 1, "uint16": 256, "float32": 1 / 255}[ours.dtype.name]
     levels = abs(ours.astype(float) - theirs) / step
     assert levels.max() <= 24 and levels.mean() <= 4, f"{levels.max()} levels apart"
@@ -128,17 +131,28 @@ def image(t):
         options["channels"] = 0  # TensorFlow gives an opaque animation 4, but only if not asked.
     if t.chance(0.1):
         data = t.choice(b"", b"text", data[:20], data[: len(data) // 2])
-    compare = nearly_identical if format_ == "JPEG" else None
-    t.check(contents=np.array(data, object), compare=compare, **options)
+    t.check(contents=np.array(data, object), **options)
+
+
+def decode_cut_jpeg(t, contents, **options):
+    """TensorFlow refuses a file that ends just where libjpeg has read ahead to, however many rows
+    it has. So a file counts as acceptable if TensorFlow accepts a slightly shorter one."""
+    for extra in range(0 if options["try_recover_truncated"] else 8):
+        with contextlib.suppress(t.tf.errors.InvalidArgumentError):
+            return t.tf.raw_ops.DecodeJpeg(contents=contents.numpy()[: -extra or None], **options)
+    return t.tf.raw_ops.DecodeJpeg(contents=contents, **options)
 
 
 @case("DecodeJpeg", "DecodeAndCropJpeg", "ExtractJpegShape", trials=80)
 def jpeg(t):
-    """Pillow can give TensorFlow's very pixels, but for the fast transform with fancy upscaling."""
+    """The pixels are TensorFlow's own, but for the accurate transform with plain upscaling."""
     subsampling, fancy, accurate = t.integer(0, 2), t.chance(), t.chance()
     is_cut = t.name == "DecodeJpeg" and t.chance(0.3)
     data = files.jpeg(t.random, subsampling=subsampling, **{"progressive": False} if is_cut else {})
-    contents = np.array(data[: -t.choice(9, 20)] if is_cut else data, object)
+    if is_cut:  # To recover a file that ends within a marker's segment, TensorFlow loops for ever.
+        pixels = data.index(b"\xff\xda") + 16
+        data = data[: max(len(data) - t.choice(9, 20), pixels)].rstrip(b"\xff")
+    contents = np.array(data, object)
     shape = t.call("ExtractJpegShape", contents=contents, output_type=t.dtype({"int32", "int64"}))
     options = {"ratio": t.choice(1, 1, 2, 4, 8, 8 - t.chance(0.3))}
     if t.name == "DecodeAndCropJpeg":
@@ -147,7 +161,7 @@ def jpeg(t):
         extent = t.rng.integers(1, sizes - corner + 1 + t.chance(0.1))
         options["crop_window"] = np.int32([*corner, *extent])
         fancy &= not subsampling  # TensorFlow would upscale as if the window were the whole image.
-    compare = identical if not subsampling or fancy == accurate else nearly_identical
+    compare = identical if not subsampling or fancy or not accurate else nearly_identical
     if t.name != "ExtractJpegShape":
         t.check(
             contents=contents,
@@ -157,8 +171,24 @@ def jpeg(t):
             try_recover_truncated=t.chance(),
             acceptable_fraction=t.choice(1.0, 0.3),
             compare=mostly_identical if is_cut else compare,
+            reference=functools.partial(decode_cut_jpeg, t) if is_cut else None,
             **options,
         )
+
+
+@case("DecodeJpeg", trials=60)
+def noisy_jpeg(t):
+    """Noise shows every rounding in the upscaling, and the edits give layouts that Pillow lacks."""
+    mode, size = t.choice("RGB", "RGB", "CMYK"), (t.choice(1, 4, 5, 6, 33), t.choice(1, 2, 5, 18))
+    noise = Image.frombytes(mode, size, t.random.randbytes(size[0] * size[1] * len(mode)))
+    subsampling = t.integer(1, 2)
+    data = bytearray(files.saved(noise, "JPEG", subsampling=subsampling, quality=t.choice(60, 100)))
+    if subsampling == 1 and t.chance():  # Halve the rows instead of the columns.
+        at = data.index(b"\xff\xc0") + 5
+        data[at : at + 4], data[at + 6] = data[at + 2 : at + 4] + data[at : at + 2], 0x12
+    if mode == "CMYK" and t.chance():  # Call it YCCK.
+        data[data.index(b"Adobe") + 11] = 2
+    t.check(contents=np.array(bytes(data), object), ratio=t.choice(1, 1, 1, 2, 4, 8))
 
 
 @case("DecodeWav", trials=120)
