@@ -19,8 +19,8 @@ def always(monkeypatch, caplog):
 
 @needs_shared
 @pytest.mark.parametrize("file", recorded.CASES, ids=lambda file: file.parent.name)
-async def test_a_shared_model(file, tmp_path):
-    await recorded.test_a_shared_model_gives_its_recorded_outputs(file, False, "always", tmp_path)
+async def test_a_shared_model(file):
+    await recorded.check_shared_model(file)
 
 
 @pytest.mark.parametrize("as_bef", [False, True], ids=["direct", "bef"])

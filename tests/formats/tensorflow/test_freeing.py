@@ -6,10 +6,10 @@ import json
 import pytest
 
 import asyncrt
-from tests.formats.tensorflow.support import CASES, FIXTURES, arrays
+from tests.formats.tensorflow.support import FIXTURES
 from tests.kernels.tfrt_fallback_async.programs import expand, floats
 from tests.runtime.support import no_program_in_a_cycle
-from tests.support import ROOT, needs_shared
+from tests.support import ROOT
 
 HOT = 40  # calls, after which a function is specialised
 
@@ -40,20 +40,6 @@ async def test_a_fixture_that_may_fall_back_on_tensorflow_is_freed(folder):
     pytest.importorskip("tensorflow")
     with no_program_in_a_cycle():
         await use(folder, recorded_calls(folder), fallback="tensorflow")
-
-
-@needs_shared
-@pytest.mark.parametrize("file", CASES, ids=lambda file: file.parent.name)
-async def test_a_shared_model_is_freed(file):
-    case, folder = json.loads(file.read_text()), file.parent
-    options = {key: case[key] for key in ("tags", "inputs", "outputs") if key in case}
-    if "fallback_ops" in case:
-        pytest.importorskip("tensorflow")
-        options["fallback"] = "tensorflow"
-    source = folder / ("saved_model" if case["signature"] else "graph.pb")
-    calls = [(case["signature"] or "main", arrays(folder / "call0.in.npz"))]
-    with no_program_in_a_cycle():
-        await use(source, calls, **options)
 
 
 @pytest.mark.parametrize(

@@ -15,32 +15,51 @@ from tests.formats.tensorflow.support import (
     load,
     through_bef,
 )
+from tests.runtime.support import no_program_in_a_cycle
 from tests.support import needs_shared
 
 stored = pytest.mark.parametrize("as_bef", [False, True], ids=["direct", "bef"])
 
 
-@needs_shared
-@stored
-@pytest.mark.parametrize("file", CASES, ids=lambda file: file.parent.name)
-async def test_a_shared_model_gives_its_recorded_outputs(file, as_bef, tier, tmp_path):
+async def check_shared_model(file, bef_folder=None):
     case, folder = json.loads(file.read_text()), file.parent
     source = folder / ("saved_model" if case["signature"] else "graph.pb")
     options = {key: case[key] for key in ("tags", "inputs", "outputs") if key in case}
-    if as_bef:
-        source, options = through_bef(read_tensorflow(source, **options), tmp_path), {}
+    if bef_folder is not None:
+        source, options = through_bef(read_tensorflow(source, **options), bef_folder), {}
     if "fallback_ops" in case:
         pytest.importorskip("tensorflow")
         options["fallback"] = "tensorflow"
-    function = load(source, **options)[case["signature"] or "main"]
-    for call in range(case["calls"]):
-        inputs = arrays(folder / f"call{call}.in.npz")
-        if message := case.get("errors", {}).get(str(call)):
-            with pytest.raises(asyncrt.KernelError, match=message):
-                await function(**inputs)
-        else:
-            expected = arrays(folder / f"call{call}.out.npz")
-            assert_matches(await function(**inputs), expected, case["rtol"], case["atol"])
+    async with asyncrt.Runtime() as runtime:
+        function = runtime.load(source, **options)[case["signature"] or "main"]
+        for call in range(case["calls"]):
+            inputs = arrays(folder / f"call{call}.in.npz")
+            if message := case.get("errors", {}).get(str(call)):
+                with pytest.raises(asyncrt.KernelError, match=message):
+                    await function(**inputs)
+            else:
+                expected = arrays(folder / f"call{call}.out.npz")
+                assert_matches(await function(**inputs), expected, case["rtol"], case["atol"])
+
+
+# These models are slow to load, so each of the two runs covers several things. The fixtures below
+# take every combination of tier, loop and storage.
+
+
+@needs_shared
+@pytest.mark.parametrize("file", CASES, ids=lambda file: file.parent.name)
+async def test_a_shared_model_gives_its_recorded_outputs_and_is_freed(file, monkeypatch):
+    monkeypatch.setenv("ASYNCRT_COMPILE", "never")
+    with no_program_in_a_cycle():
+        await check_shared_model(file)
+
+
+@needs_shared
+@pytest.mark.parametrize("file", CASES, ids=lambda file: file.parent.name)
+async def test_a_shared_model_gives_them_compiled_from_bef(file, monkeypatch, tmp_path):
+    monkeypatch.setenv("ASYNCRT_COMPILE", "always")
+    monkeypatch.setenv("ASYNCRT_NATIVE", "never")
+    await check_shared_model(file, tmp_path)
 
 
 @stored

@@ -95,7 +95,7 @@ async def test_a_shared_model_gives_the_same_bits(file, variants):
         pytest.importorskip("tensorflow")
         options["fallback"] = "tensorflow"
     pair = Pair(folder / ("saved_model" if case["signature"] else "graph.pb"), **options)
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS - 1):  # The third is the first to run the variants.
         for call in range(case["calls"]):
             await pair.call(case["signature"] or "main", **arrays(folder / f"call{call}.in.npz"))
     # These have no pure op to specialise.
