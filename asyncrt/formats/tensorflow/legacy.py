@@ -12,7 +12,7 @@ import numpy as np
 from asyncrt.formats.tensorflow.builder import type_attribute
 from asyncrt.formats.tensorflow.graph import Constant, Free, Node, Value
 from asyncrt.formats.tensorflow.op_catalog import OpCatalog
-from asyncrt.ir import Attribute, IntAttr
+from asyncrt.ir import ArrayAttr, Attribute, IntAttr
 from asyncrt.values.dtypes import BY_NAME
 
 VARIABLES = ("Variable", "VariableV2")
@@ -36,7 +36,7 @@ class Reference(Free):
 
 
 def upgrade(node: Node) -> Node:
-    """Return the node with today's op, if its own has been replaced."""
+    """Return the node with today's op and attributes, if its own have been replaced."""
     inputs, attributes = node.inputs, node.attributes
     match node.op:
         case "Gather":
@@ -47,6 +47,10 @@ def upgrade(node: Node) -> Node:
         case "TopK" if isinstance(k := attributes.get("k"), IntAttr):
             inputs = [*inputs, Value(Constant.of(np.int64(k.value).astype(np.int32)))]
             attributes = _without(attributes, "k")
+        case "_FusedConv2D" if "T" in attributes and "TArgs" not in attributes:
+            # The op once gave all its further operands the type of the first two.
+            types = ArrayAttr((attributes["T"],) * len(inputs[2:]))
+            return replace(node, attributes=attributes | {"TArgs": types})
         case _:
             return node
     return replace(node, op=f"{node.op}V2", inputs=inputs, attributes=attributes, state=None)

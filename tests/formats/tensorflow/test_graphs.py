@@ -122,6 +122,15 @@ async def test_folding_keeps_within_the_range_of_floats(x, w, steps, tmp_path):
     np.testing.assert_allclose(await answer(read_graph(tmp_path, nodes), x=x), wanted, 1e-6)
 
 
+async def test_a_fused_convolution_from_before_its_operands_had_types_runs(tmp_path):
+    weights, bias = const("w", np.float32([[[[2]]]])), const("b", np.float32([1]))
+    options = {"T": F32, "num_args": 1, "padding": "SAME", "strides": [1, 1, 1, 1]}
+    steps = {"list": {"s": [b"BiasAdd", b"Relu"]}}
+    layer = node("y", "_FusedConv2D", "x", "w", "b", fused_ops=steps, **options)
+    y = await answer(read_graph(tmp_path, [X, weights, bias, layer]), x=np.float32([[[[3], [-3]]]]))
+    assert y.ravel().tolist() == [7, 0]
+
+
 async def test_batch_normalisation_far_from_zero_subtracts_its_mean_first(tmp_path):
     values = {"gamma": 1.3, "beta": 0, "mean": 1e6, "variance": 1}
     nodes = [X, *(const(name, np.float32([value])) for name, value in values.items())]
