@@ -50,6 +50,8 @@ async def check_shared_model(file, bef_folder=None):
 @pytest.mark.parametrize("file", CASES, ids=lambda file: file.parent.name)
 async def test_a_shared_model_gives_its_recorded_outputs_and_is_freed(file, monkeypatch):
     monkeypatch.setenv("ASYNCRT_COMPILE", "never")
+    if "fallback_ops" in json.loads(file.read_text()):
+        pytest.importorskip("tensorflow")  # Its import leaves cycles that reach the frames above.
     with no_program_in_a_cycle():
         await check_shared_model(file)
 
