@@ -126,6 +126,13 @@ def look_up(folder: Path) -> Work:
     return Work(f"A look-up of {IDS:,} ids", export(folder, table.lookup, x, table), {"x": x})
 
 
+def long_keys(folder: Path) -> Work:
+    choices = random.Random(0)
+    x = np.array([choices.randbytes(choices.randint(40, 200)) for _ in range(IDS)], object)
+    model = export(folder, lambda x: tf.strings.to_hash_bucket_fast(x, 10**6), x)
+    return Work(f"Hashing {IDS:,} strings of 40 to 200 bytes", model, {"x": x})
+
+
 def published(shared: Path) -> Iterator[Work]:
     with np.load(shared / "taxi_estimator" / "call3.in.npz") as archive:
         inputs = {name: values.astype(object) for name, values in archive.items()}
@@ -196,6 +203,7 @@ async def main(shared: Path | None) -> None:
         await measure(ranker(folder / "ranker"))
         await measure(classifier(folder / "bytes", "bytes", tf.strings.bytes_split))
         await measure(classifier(folder / "words", "words", tf.strings.split))
+        await measure(long_keys(folder / "keys"))
         await measure(look_up(folder / "ids"))
     for work in published(shared) if shared else ():
         await measure(work)

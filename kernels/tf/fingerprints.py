@@ -22,6 +22,7 @@ _U64 = Type("u", 64)
 # Every object's header ends with its type. In a `bytes`, the size follows it. The size of an empty
 # one counts the zero that ends the contents, which is how to find their start.
 _TYPE, _SIZE, _CONTENTS = object.__basicsize__ - 8, object.__basicsize__, bytes.__basicsize__ - 1
+_DATA = object.__basicsize__  # In an array, the address of the elements follows the header.
 
 
 def _emit_hash(contents: Value, size: Value, result: Value) -> None:
@@ -49,9 +50,10 @@ def _emit_hash(contents: Value, size: Value, result: Value) -> None:
 
 
 def _emit() -> Function:
-    """`hash(objects, count, hashes)`, for a count of 1 or more. It gives 0 if one is no `bytes`."""
+    """`hash(strings, count, hashes)`, on arrays of 1 or more. It gives 0 if one is no `bytes`."""
     builder = Builder(I64, POINTER, I64, POINTER)
-    objects, count, hashes = builder.parameters
+    strings, count, results = builder.parameters
+    objects, hashes = (array.offset(_DATA).load(POINTER) for array in (strings, results))
     refuse = builder.label()
 
     def step(index: Value, _: list[Value]) -> None:
@@ -72,7 +74,7 @@ ROUTINE = Routine(_emit, parameters=3)
 
 def _by_code(code: Callable[..., int], strings: Tensor) -> Tensor:
     hashes = np.empty(len(strings), np.uint64)
-    if code(strings.ctypes.data, len(strings), hashes.ctypes.data):
+    if code(id(strings), len(strings), id(hashes)):
         return hashes
     return farmhash.fingerprints(strings)
 
