@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import signal
 import warnings
 
 import pytest
@@ -12,6 +13,9 @@ from tests.support import LOOPS
 
 # The reference is TensorFlow's own kernels. oneDNN's vary by processor, and some can hang.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+# A shell ignores Ctrl-C in a job in the background, and our children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
