@@ -28,6 +28,10 @@ def size(w, x):
     return w.op("GatherV2", w.op("Shape", x, out_type=I32), np.int32(0), ROWS)
 
 
+def swapped(w, x):
+    return w.op("Transpose", x, np.int32([1, 0]))
+
+
 def padded_sizes(source, operands_for, sizes=(1, 2, 5, 7, 6, 9, 11)):
     """Compile on zeros, which hide most mistakes, and then check on other numbers."""
     plan, ready, padded = Linker(source).link(source.functions[-1]), {}, []
@@ -46,9 +50,11 @@ def padded_sizes(source, operands_for, sizes=(1, 2, 5, 7, 6, 9, 11)):
     "make",
     [
         lambda w, x: w.op("Softmax", w.op("MatMul", x, numbers(6, 6))),
+        lambda w, x: w.op("Mul", x, w.op("BroadcastTo", numbers(6), w.op("Shape", x))),
+        lambda w, x: w.op("Sum", w.op("ReverseV2", w.op("Exp", swapped(w, x)), [ROWS]), ROWS),
         lambda w, x: w.op("TopKV2", x, np.int32(2), results=2)[0],
         lambda w, x: w.op("Cumsum", w.op("Pad", x, np.int32([[0, 0], [1, 2]])), COLUMNS),
-        lambda w, x: w.op("Sum", w.op("Transpose", x, np.int32([1, 0])), ROWS),
+        lambda w, x: w.op("Sum", swapped(w, x), ROWS),
         lambda w, x: w.op("Reshape", x, w.op("Pack", size(w, x), np.int32(2), np.int32(3), N=3)),
     ],
 )

@@ -61,14 +61,15 @@ class Sketch(NamedTuple):
 
     def scales_to(self, large: "Sketch", rows: int, size: int) -> bool:
         def scales(a: View, b: View) -> bool:
-            # An offset may grow with the batch only where it skips whole batches, as of time steps.
-            low, high = a.bounds()
-            skips = a.offset * size == b.offset * rows and high - low < a.offset
+            # A view may start later in a larger batch only if it skips whole batches, as of steps.
+            (start, end), (its_start, _) = a.bounds(), b.bounds()
+            skips = start * size == its_start * rows and end - start < start
             counts = a.size == b.size or a.size * size == b.size * rows
-            return counts and (a.offset == b.offset or skips)
+            return counts and (start == its_start or skips)
 
         alike = self.kind == large.kind and all(map(scales, self.views, large.views))
-        return alike and _same(self.constant, large.constant)
+        ours, theirs = _one_row(self.constant, rows), _one_row(large.constant, size)
+        return alike and (_same(self.constant, large.constant) or _same(ours, theirs))
 
 
 def outline_of(graph: Graph) -> list[Sketch]:
@@ -80,6 +81,13 @@ def outline_of(graph: Graph) -> list[Sketch]:
         )
         for node in graph.needed()
     ]
+
+
+def _one_row(constant: Array | None, rows: int) -> Array | None:
+    """The first row of a constant that only repeats it for each row of the batch, as a mask may."""
+    if constant is None or constant.shape[:1] != (rows,):
+        return constant
+    return constant[:1] if (constant == constant[0]).all() else constant
 
 
 def _same(a: Array | None, b: Array | None) -> bool:
