@@ -158,15 +158,21 @@ class Region:
 
     def consider(self, key: Key, operands: Sequence[Any]) -> AsyncValue[None] | None:
         """Compile a key that has no version, if that is due. Return what the call must wait for."""
-        if key in self._refused:
-            return None
         if self._compiling:
             background.give_way()
             for other, job in self._compiling.copy().items():
                 if job.generation is not background.generation():
                     self._compiling.pop(other, None)
+        # A job leaves `_compiling` only after it has stored its outcome, so this order misses none.
+        compiling, version = self._compiling.get(key), self._versions.get(key)
+        if key in self._refused:
+            return None
+        if version is not None and not version.wasted:  # It has come since the caller looked.
+            ready: AsyncValue[None] = AsyncValue()
+            ready.set_result(None)
+            return ready
         if self.policy.waits:
-            return (self._compiling.get(key) or self._start(key, operands)).done
+            return (compiling or self._start(key, operands)).done
         is_cheap = self._maker is not None and self._maker.is_cheap(key)
         if key not in self._attempts:
             _remember(self._attempts, key, 0)
