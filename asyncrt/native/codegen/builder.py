@@ -255,6 +255,21 @@ class Builder:
             raise TypeError(f"operands of different types: {types}")
         return values
 
+    def interleave(self, steps: Sequence[Callable[[], Value]]) -> list[Value]:
+        """Emit pieces of code that have no branch and share no result, a line of each in turn.
+
+        A processor looks only so far ahead for work. A polynomial is a chain in which each
+        instruction waits for the last, so one such chain after another would leave it idle.
+        """
+        lines, pieces, results = self._lines, [], []
+        for step in steps:
+            self._lines = []
+            results.append(step())
+            pieces.append(self._lines)
+        self._lines = lines
+        lines += filter(None, itertools.chain(*itertools.zip_longest(*pieces)))
+        return results
+
     def stack(self, element: Type, count: int) -> Value:
         """Room for `count` elements, for as long as the function runs."""
         pointer = self._register(POINTER)

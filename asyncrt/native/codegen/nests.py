@@ -11,7 +11,7 @@ from asyncrt.native.codegen.builder import I64, POINTER, Builder, Function, Valu
 from asyncrt.native.codegen.points import INDEX, Elements, Point, Pointers, clamped
 from asyncrt.native.codegen.sums import UNROLLED_INSTRUCTIONS, Sums
 from asyncrt.native.schedule import statements as s
-from asyncrt.native.schedule.tiling import weight
+from asyncrt.native.schedule.tiling import side_by_side, weight
 from asyncrt.native.target import Target
 
 KERNEL_PARAMETERS = (POINTER, I64, I64)
@@ -91,7 +91,7 @@ class _NestWriter:
         nest = self._nest
         points = [column.moved(row) for row in self._rows for column in self._columns]
         if nest.reduction is None:
-            self._finish(pointers, points, [None] * len(points))
+            self._finish(pointers, points, ())
             return
         totals = Sums(self._elements, points).emit(pointers)
         if nest.is_along_terms:
@@ -101,29 +101,35 @@ class _NestWriter:
         else:
             self._finish(pointers, points, totals)
 
-    def _finish(
-        self, pointers: Pointers, points: Sequence[Point], totals: Sequence[Value | None]
-    ) -> None:
-        self._elements.begin_block()
-        for point, total in zip(points, totals, strict=True):
-            value = self._elements.evaluate(self._nest.formula, pointers, point, total)
-            self._elements.store(pointers, point, value)
+    def _finish(self, pointers: Pointers, points: Sequence[Point], totals: Sequence[Value]) -> None:
+        elements, formula = self._elements, self._nest.formula
+        elements.begin_block()
+        count = side_by_side(formula)
+        for start in range(0, len(points), count):
+            some = slice(start, start + count)
+            values = elements.evaluate(formula, pointers, points[some], totals[some])
+            for point, value in zip(points[some], values, strict=True):
+                elements.store(pointers, point, value)
 
     def _finish_row_by_row(self, pointers: Pointers, totals: list[Value]) -> None:
         """A long epilogue is a loop over the rows, so that its code is not repeated for each."""
         assert self._nest.reduction is not None
-        dtype, lanes, columns = self._nest.reduction.dtype, self._target.lanes, self._columns
+        dtype, lanes, height = self._nest.reduction.dtype, self._target.lanes, len(self._rows)
         element, (row_axis,) = vectors.stored_type(dtype), self._rows[0]
         spilled = self._builder.stack(element, len(totals) * lanes)
         for place, total in enumerate(totals):
             vectors.store(spilled.offset(place * lanes, element), total, 1, self._target)
+        most = max(1, side_by_side(self._nest.formula) // len(self._columns))
+        rows = max(rows for rows in range(1, most + 1) if not height % rows)
+        points = [column.moved(row) for row in self._rows[:rows] for column in self._columns]
 
-        def finish(row: Value, _: object) -> None:
-            first = spilled.offset(row * (len(columns) * lanes), element)
+        def finish(number: Value, _: object) -> None:
+            first = spilled.offset(number * (len(points) * lanes), element)
             its_totals = [
                 vectors.load(first.offset(i * lanes, element), dtype, each.lanes, 1, self._target)
-                for i, each in enumerate(columns)
+                for i, each in enumerate(points)
             ]
-            self._finish(self._elements.moved(pointers, row_axis, row), columns, its_totals)
+            moved = self._elements.moved(pointers, row_axis, number * rows)
+            self._finish(moved, points, its_totals)
 
-        self._builder.count(0, len(self._rows), finish)
+        self._builder.count(0, height // rows, finish)

@@ -5,6 +5,7 @@ constant distance from those pointers.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from asyncrt.native.codegen import elementwise, vectors
@@ -84,23 +85,29 @@ class Elements:
         return self._loaded[key]
 
     def evaluate(
-        self, formula: s.Formula, pointers: Pointers, point: Point, total: Value | None = None
-    ) -> Value:
-        values: list[Value] = []
+        self,
+        formula: s.Formula,
+        pointers: Pointers,
+        points: Sequence[Point],
+        totals: Sequence[Value] = (),
+    ) -> Sequence[Value]:
+        """Compute a formula at several points, each instruction at all of them before the next."""
+        values: list[Sequence[Value]] = []
         for instruction in formula:
             match instruction:
                 case s.Load(place):
-                    values.append(self.load(pointers, place, point))
+                    values.append([self.load(pointers, place, point) for point in points])
                 case s.Lookup():
-                    index = values[instruction.position]
-                    values.append(self._look_up(pointers, instruction, index, point))
+                    pairs = zip(values[instruction.position], points, strict=True)
+                    values.append([self._look_up(pointers, instruction, *pair) for pair in pairs])
                 case s.Literal(number, dtype):
-                    values.append(self.builder.constant(Type.of(dtype), number))
+                    values.append([self.builder.constant(Type.of(dtype), number)] * len(points))
                 case s.Apply(function, dtype, operands):
-                    values.append(elementwise.apply(function, dtype, [values[i] for i in operands]))
+                    at_points = zip(*[values[i] for i in operands], strict=True)
+                    steps = [partial(elementwise.apply, function, dtype, at) for at in at_points]
+                    values.append(self.builder.interleave(steps))
                 case s.Total():
-                    assert total is not None
-                    values.append(total)
+                    values.append(totals)
         return values[-1]
 
     def _look_up(self, pointers: Pointers, lookup: s.Lookup, index: Value, point: Point) -> Value:

@@ -19,6 +19,7 @@ _LN2_HIGH = 0.693359375  # has so few bits that its product with an exponent is 
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _EXP_ZERO, _EXP_INFINITE = -104.0, 89.0  # exp gives 0 below the first and overflows at the second
 _ERFC_ZERO = 10.1
+_HEADROOM = 32  # powers of two, which make exp(-x^2) a normal number for any x up to that
 
 
 def multiply_add(x: Value, y: Operand, z: Operand) -> Value:
@@ -31,6 +32,13 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     for coefficient in reversed(coefficients[:-1]):
         result = multiply_add(result, x, coefficient)
     return result
+
+
+def _long_polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """The even and the odd powers make two chains of half the length, which run side by side."""
+    square = x * x
+    even, odd = (_polynomial(square, coefficients[first::2]) for first in (0, 1))
+    return multiply_add(odd, x, even)
 
 
 def _at_most(x: Value, limit: float) -> Value:
@@ -57,38 +65,33 @@ def _exp_coefficients() -> list[float]:
     return [1, *_fitted(lambda r: (math.expm1(r) - r) / r**2, -limit, limit, 4)]
 
 
+def _nearest_integer(x: Value, factor: Operand, bias: int) -> tuple[Value, Value]:
+    """The integer nearest to a product: as a float, and plus `bias` in the low bits of an int."""
+    shifted = multiply_add(x, factor, _ROUNDER + bias)
+    return shifted - (_ROUNDER + bias), shifted.reinterpret(I32)
+
+
+def _power_of_two(biased_exponent: Value) -> Value:
+    return (biased_exponent << _MANTISSA_BITS).reinterpret(F32)
+
+
 class _Exponential(NamedTuple):
     """exp(x) as 2^n (1 + r p), in which n is an integer and r is small."""
 
-    shifted: Value  # n plus `_ROUNDER`
     n: Value
+    biased: Value  # has n plus a bias in its low bits
     r: Value
     p: Value
 
     @staticmethod
-    def of(x: Value) -> "_Exponential":
-        shifted = multiply_add(x, 1 / math.log(2), _ROUNDER)
-        n = shifted - _ROUNDER
+    def of(x: Value, bias: int = _BIAS) -> "_Exponential":
+        n, biased = _nearest_integer(x, 1 / math.log(2), bias)
         r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
-        return _Exponential(shifted, n, r, _polynomial(r, _exp_coefficients()))
-
-    def power_of_two(self) -> Value:
-        """2^n, for an n from -126 to 128."""
-        return ((self.shifted.reinterpret(I32) + _BIAS) << _MANTISSA_BITS).reinterpret(F32)
-
-    def value(self) -> Value:
-        """For any n from -150 to 128. 2^n may then be out of range although the result is not."""
-        mantissa = multiply_add(self.r, self.p, 1)
-        if self.n.builder.scales_floats:
-            return _scaled(mantissa, self.n)
-        n = self.shifted.reinterpret(I32) - int(np.float32(_ROUNDER).view(np.int32))
-        for part in (half := n >> 1, n - half):
-            mantissa *= ((part + _BIAS) << _MANTISSA_BITS).reinterpret(F32)
-        return mantissa
+        return _Exponential(n, biased, r, _polynomial(r, _exp_coefficients()))
 
     def minus_one(self) -> Value:
         """For an x at which exp(x) is a normal number."""
-        scale = self.power_of_two()
+        scale = _power_of_two(self.biased)
         return multiply_add(self.r * self.p, scale, scale - 1)
 
 
@@ -104,8 +107,13 @@ def _scaled(x: Value, n: Value) -> Value:
 def exp(x: Value) -> Value:
     # Underflow is slow on some processors, and a masked softmax would do it for most elements.
     vanishes = x < _EXP_ZERO
-    power = _Exponential.of(vanishes.select(0, _at_most(x, _EXP_INFINITE)))
-    return vanishes.select(0, power.value())
+    power = _Exponential.of(vanishes.select(0, _at_most(x, _EXP_INFINITE)), 2 * _BIAS)
+    mantissa = multiply_add(power.r, power.p, 1)
+    if x.builder.scales_floats:
+        return vanishes.select(0, _scaled(mantissa, power.n))
+    # 2^n may be out of range although the result is not, so it is applied in two halves.
+    half = power.biased >> 1
+    return vanishes.select(0, mantissa * _power_of_two(half) * _power_of_two(power.biased - half))
 
 
 def expm1(x: Value) -> Value:
@@ -122,7 +130,8 @@ def tanh(x: Value) -> Value:
 def sigmoid(x: Value) -> Value:
     # At the upper limit 2^n is infinite, so the result is 0, where it would be subnormal or 0.
     power = _Exponential.of(_at_least(_at_most(-x, _EXP_INFINITE), -80))
-    return x.like(1) / multiply_add(multiply_add(power.r, power.p, 1), power.power_of_two(), 1)
+    mantissa = multiply_add(power.r, power.p, 1)
+    return x.like(1) / multiply_add(mantissa, _power_of_two(power.biased), 1)
 
 
 def log(x: Value) -> Value:
@@ -156,10 +165,18 @@ def _erfc_coefficients() -> list[float]:
     return _fitted(quotient, 2 / (2 + _ERFC_ZERO), 1, 8)
 
 
+@functools.cache
+def _exp2_coefficients() -> list[float]:
+    return _fitted(lambda r: 2 ** (r - _HEADROOM), -0.5, 0.5, 5)
+
+
 def erfc(x: Value) -> Value:
+    """exp(-x^2) is 2^n 2^r. The first is raised and the second lowered, to keep both in range."""
     size = _at_most(x.intrinsic("fabs"), _ERFC_ZERO)
-    t = x.like(2) / (size + 2)
-    tail = t * _polynomial(t, _erfc_coefficients()) * _Exponential.of(-size * size).value()
+    t, scaled = x.like(2) / (size + 2), size * (-1 / math.log(2))
+    n, biased = _nearest_integer(size, scaled, _BIAS + _HEADROOM)
+    fraction = _polynomial(multiply_add(size, scaled, -n), _exp2_coefficients())
+    tail = _long_polynomial(t, _erfc_coefficients()) * (t * fraction * _power_of_two(biased))
     return (x < 0).select(x.like(2) - tail, tail)
 
 

@@ -101,11 +101,10 @@ class Sums:
         for factor in self._factors:
             is_packed = any(self._nest.accesses[place].panel_stride for place in loads_of(factor))
             if self._step == 1 or is_packed:
-                values.append(self._elements.evaluate(factor, pointers, point))
+                values += self._elements.evaluate(factor, pointers, [point])
                 continue
-            value = self._elements.evaluate(
-                factor, pointers, Point(point.distances, count, self._last)
-            )
+            along_terms = Point(point.distances, count, self._last)
+            (value,) = self._elements.evaluate(factor, pointers, [along_terms])
             if count < self._step:
                 value = value.splat(count).resize(self._step, filler)
             values.append(value.repeated(point.lanes))

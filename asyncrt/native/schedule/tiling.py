@@ -25,6 +25,7 @@ _CYCLES_PER_NANOSECOND = 2.5
 _BYTES_PER_NANOSECOND = 30
 _ACROSS_LANES = 8  # the cycles that it takes to combine the lanes of a vector
 _SMALL_TILE = 8  # vectors: enough independent sums to keep the arithmetic units busy
+_SIDE_BY_SIDE = 4  # vectors: with more, a polynomial's values would not stay in registers
 _SHORT_SUM, _MOST_ROWS = 32, 16  # More rows would leave no room to unroll so few terms.
 _CACHE_WAYS, _CACHE_WAY_BYTES = 8, 4096
 _WORTH_PREFETCHING = 1 << 16  # bytes of weights
@@ -38,6 +39,11 @@ def weight(formula: Formula) -> int:
     functions = [each.function for each in formula if isinstance(each, Apply)]
     series, calls = (sum(map(names.__contains__, functions)) for names in (_SERIES, _LANE_BY_LANE))
     return len(formula) + 25 * series + 200 * calls
+
+
+def side_by_side(formula: Formula) -> int:
+    """How many vectors to compute at once, to hide the latency of a formula's polynomials."""
+    return _SIDE_BY_SIDE if weight(formula) > len(formula) else 1
 
 
 def tile(nest: Nest, target: Target, is_packed: Callable[[Nest, Tiling], bool]) -> None:
@@ -138,10 +144,14 @@ def _elementwise(nest: Nest, axis: int, target: Target) -> Tiling:
     def cost(vectors: int) -> float:
         return -(-size // (vectors * target.lanes)) * (vectors + 0.5)
 
-    vectors = min(range(1, 5 if weight(nest.formula) < 40 else 3), key=cost)
+    together = side_by_side(nest.formula)
+    vectors = min(range(1, 5 if weight(nest.formula) < 40 or together > 1 else 3), key=cost)
     is_last = nest.accesses[0].view.strides[axis] == 1
     order = _vector_last(nest, axis) if is_last else tuple(range(nest.rank))
-    return Tiling(axis, min(size, vectors * target.lanes), None, 1, order)
+    width = min(size, vectors * target.lanes)
+    if not is_last or nest.rank < 2 or 2 * vectors > together:
+        return Tiling(axis, width, None, 1, order)
+    return Tiling(axis, width, order[-2], min(together // vectors, nest.shape[order[-2]]), order)
 
 
 def _along_terms(nest: Nest) -> Tiling:
