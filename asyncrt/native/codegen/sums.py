@@ -20,6 +20,7 @@ from asyncrt.native.schedule.tiling import weight
 UNROLLED_INSTRUCTIONS = 260
 
 _INDEPENDENT_SUMS = 8  # keep two multiply-add units busy, if each takes four cycles
+_FEW_STEPS = 4
 _CACHE_LINE = 64
 
 
@@ -39,6 +40,8 @@ class Sums:
         # A small tile keeps several sums for each point, so that none waits for the one before.
         self._ways = max(1, min(_INDEPENDENT_SUMS // len(points), steps // 2, 4))
         budget = UNROLLED_INSTRUCTIONS // (len(points) * sum(map(weight, self._factors)))
+        if 4 * len(points) >= 3 * elements.target.registers and steps > _FEW_STEPS:
+            budget = 0  # Unrolled steps would share loads, and there is no register to keep one in.
         self._unrolled = steps if steps <= budget else self._ways
         self._loops = list(range(nest.rank, self._last))
         self._taps: list[dict[int, int]] = [{}]  # the points of the axes that are unrolled

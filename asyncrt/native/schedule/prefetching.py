@@ -15,15 +15,16 @@ def prefetch_panels(nest: Nest) -> None:
     """Give a product whose weights are packed an access that runs one panel ahead of them."""
     axis, width, row_axis, _, order, _ = nest.tiling
     packed = [access for access in nest.accesses if access.panel_stride]
-    if len(packed) != 1 or axis is None or order[0] != axis or width == nest.shape[axis]:
+    if len(packed) != 1 or axis is None or width == nest.shape[axis]:
         return
-    (panels,) = packed
-    if row_axis is None or any(panels.view.strides[other] for other in order[1:]):
+    (panels,), inner = packed, order[order.index(axis) + 1 :]
+    if row_axis not in inner or any(panels.view.strides[other] for other in inner):
         return
-    tiles = [nest.tiles(other) for other in order[1:]]
-    per_term = -(-panels.panel_stride // (nest.depth * math.prod(tiles)))
-    strides = [0] * nest.rank + [per_term * s for s in View.dense(nest.shape[nest.rank :]).strides]
-    for other, stride in zip(order[1:], View.dense(tiles).strides, strict=True):
+    tiles = [nest.tiles(other) for other in inner]
+    per_term = -(-panels.view.strides[-1] // math.prod(tiles))
+    terms = View.dense(nest.shape[nest.rank :]).strides
+    strides = [*panels.view.strides[: nest.rank], *(per_term * stride for stride in terms)]
+    for other, stride in zip(inner, View.dense(tiles).strides, strict=True):
         strides[other] = stride * per_term * nest.depth // nest.extent(other)
     nest.next_panel = len(nest.accesses)
     view = View(nest.shape, tuple(strides), panels.panel_stride)

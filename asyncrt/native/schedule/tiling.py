@@ -24,6 +24,7 @@ from asyncrt.native.target import Target
 _CYCLES_PER_NANOSECOND = 2.5
 _BYTES_PER_NANOSECOND = 30
 _ACROSS_LANES = 8  # the cycles that it takes to combine the lanes of a vector
+_LOAD_CYCLES = 0.6
 _SMALL_TILE = 8  # vectors: enough independent sums to keep the arithmetic units busy
 _SIDE_BY_SIDE = 4  # vectors: with more, a polynomial's values would not stay in registers
 _SHORT_SUM, _MOST_ROWS = 32, 16  # More rows would leave no room to unroll so few terms.
@@ -203,7 +204,8 @@ def _register_tiles(
             most = max(most, (_SMALL_TILE if light else 2) // vectors)
             width = min(size, vectors * lanes)
             for rows in range(1, min(height, most) + 1):
-                step = max(vectors * rows / 2, 3)
+                # With one vector, each product needs a load of its own, and those are slower.
+                step = max(vectors * rows / 2, 3, is_matrix * (vectors + rows) * _LOAD_CYCLES)
                 for load, stride in zip(loads, steps, strict=True):
                     count = rows if stride else 1
                     step += count * (vectors / 2 if load.view.strides[axis] else 1 / 4)
@@ -228,9 +230,10 @@ def _order(nest: Nest, axis: int, columns: Access, target: Target) -> tuple[int,
     others = [other for other in range(nest.rank) if other != axis]
     batch = [other for other in others if columns.view.strides[other]]
     rows = [other for other in others if other not in batch]
-    weights = 4 * nest.shape[axis] * nest.depth
+    weights, count = 4 * nest.shape[axis] * nest.depth, math.prod(nest.shape[b] for b in batch)
     streamed = [access for access in nest.accesses if not access.view.strides[axis]]
     read_again = sum(4 * min(own_size(view), buffer.size) for buffer, view, _ in streamed)
-    if weights < _WORTH_PREFETCHING or weights <= target.cache_bytes < read_again:
+    in_memory = weights * (1 if columns.buffer.array is None else count)
+    if in_memory < _WORTH_PREFETCHING or weights <= target.cache_bytes < read_again / count:
         return (*batch, *rows, axis)
     return (*batch, axis, *rows)
