@@ -22,6 +22,7 @@ from asyncrt.native.graph import (
 )
 from asyncrt.native.lowering import Call
 from asyncrt.registry.tf_ops import lowering
+from asyncrt_kernels.tf.lowerings import winograd
 from asyncrt_kernels.tf.windows import Axis, Shape, Windows
 
 
@@ -75,9 +76,11 @@ def _declare_convolution(name: str, depthwise: bool = False) -> None:
     ) -> Tensor:
         windows = Windows(x.ndim - 2, data_format, strides, padding, explicit_paddings, dilations)
         x = _channels_last(x, windows)
-        patches = _windows(x, windows.axes(x.shape, weights.shape[:-2]))
+        axes = windows.axes(x.shape, weights.shape[:-2])
+        if not depthwise and winograd.pays(call, x, weights, axes):
+            return _in_data_format(winograd.convolve(call, x, weights, axes), windows)
         grouped = weights[..., None, :] if depthwise else _by_group(weights, x.shape[-1])
-        return _in_data_format(_correlate(patches, grouped), windows)
+        return _in_data_format(_correlate(_windows(x, axes), grouped), windows)
 
 
 _declare_convolution("Conv2D")
