@@ -100,7 +100,8 @@ class Sums:
 
     def _terms(self, pointers: Pointers, point: Point, count: int) -> list[Value]:
         """Each factor, for `count` terms from `point` on. Lanes past those change nothing."""
-        values, filler = [], identity(self._function, self._dtype)
+        values: list[Value] = []
+        filler = identity(self._function, self._dtype)
         for factor in self._factors:
             is_packed = any(self._nest.accesses[place].panel_stride for place in loads_of(factor))
             if self._step == 1 or is_packed:
