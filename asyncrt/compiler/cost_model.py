@@ -15,7 +15,7 @@ _LEAST_BLAS_WORK = 16_000  # OpenBLAS itself keeps a smaller product on one thre
 # only kernels this quick may go unmeasured, or it could hold the loop for much more than a slice.
 _QUICK = 20e-6
 # Deoptimising a segment takes about this long, so it may as well overstay its slice by as much.
-_GRACE = 200e-6
+GRACE = 200e-6
 
 
 class CostModel:
@@ -66,7 +66,7 @@ class CostModel:
     def run(self, turn: Turn, work: float, body: Callable[..., Any], *arguments: Any) -> Any:
         """Run and time a kernel for compiled code, unless it is too slow or the turn is over."""
         started = turn.now()
-        if started > turn.deadline + _GRACE or self.offloads(work):
+        if started > turn.deadline + GRACE or self.offloads(work):
             raise NotInline
         if self.needs_claim(work):
             with threads.ON_LOOP:

@@ -133,7 +133,7 @@ class Linker:
                 find_remote_values(plan)
         ordered = [plan for plan in callees_first(self._fresh) if plan in fresh]
         if self.native is not None:
-            mark_nested(ordered)
+            mark_nested(reversed(ordered))
         for plan in ordered:
             weigh(plan)
             plan.freeze()

@@ -5,13 +5,14 @@ So the compiler calls `pause` between small pieces of work, which gives the GIL 
 """
 
 import atexit
+import contextlib
 import functools
 import os
 import queue
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from asyncrt.values.compiling import compiling
 
@@ -35,14 +36,18 @@ class _Worker:
         self.exiting = False
         self.pause_at = 0.0
         self.give_way_at = 0.0
+        self.needs_gil = False  # It has a job, and is not inside LLVM.
 
     def serve(self) -> None:
         while job := self.jobs.get():
+            self.needs_gil = True
             try:
                 with fork_lock:
                     job()
             except Exiting:
                 return
+            finally:
+                self.needs_gil = False
             del job  # It may be all that keeps a dropped model alive.
 
 
@@ -100,14 +105,28 @@ def pause() -> None:
 
 
 def give_way() -> None:
-    """Let the compiler's thread run, if it has not for a slice. It is for whoever awaits its code.
+    """Leave the GIL to the compiler's thread for a slice, if it has work. It is for a busy loop.
 
-    A busy event loop lets go of the GIL at every turn, but takes it back before a waiting thread
-    has woken. That restarts the waiter's 5 ms, so the compiler could be kept out for a long time.
+    Such a loop lets go of the GIL at every turn, but takes it back before a waiting thread has
+    woken. That restarts the waiter's 5 ms, so the compiler could be kept out for a long time. Nor
+    would a moment do, since the compiler loses the GIL again at its next call of NumPy.
     """
-    if time.perf_counter() > _worker.give_way_at:
-        time.sleep(_PAUSE_SECONDS)
-        _worker.give_way_at = time.perf_counter() + _SLICE_SECONDS / 4
+    if _worker.needs_gil and time.perf_counter() > _worker.give_way_at:
+        time.sleep(_SLICE_SECONDS)
+        _worker.give_way_at = time.perf_counter() + _SLICE_SECONDS
+
+
+@contextlib.contextmanager
+def without_gil() -> Iterator[None]:
+    """Mark a long call that releases the GIL, during which nobody needs to give way."""
+    if threading.current_thread() is not _worker.thread:
+        yield
+        return
+    _worker.needs_gil = False
+    try:
+        yield
+    finally:
+        _worker.needs_gil = True
 
 
 @atexit.register

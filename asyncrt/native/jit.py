@@ -72,7 +72,8 @@ def _object_code(text: str, target: Target) -> bytes:
         module.triple = llvm.get_process_triple()
         module.data_layout = str(_machine(target).target_data)
         module.verify()
-        return bytes(_machine(target).emit_object(module))
+        with background.without_gil():
+            return bytes(_machine(target).emit_object(module))
 
 
 class Library:

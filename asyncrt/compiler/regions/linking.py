@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from asyncrt.compiler.analysis import callees_first
 from asyncrt.compiler.passes.outline import REGION
 from asyncrt.compiler.plan import Placement, Plan, Step, route_for
 from asyncrt.compiler.regions.policy import NativePolicy
@@ -33,9 +32,13 @@ def region_of(step: Step, policy: NativePolicy, split: Split | None) -> Region:
     return Region(step.callees[0], kernels, policy, split)
 
 
-def mark_nested(plans: Iterable[Plan]) -> None:
-    bodies = [step.callees[0] for plan in plans for step in plan.steps if step.region is not None]
-    for plan in callees_first(bodies):
+def mark_nested(callers_first: Iterable[Plan]) -> None:
+    """Tell each region of the outermost one that it is in."""
+    outermost: dict[Plan, Region] = {}
+    for plan in callers_first:
+        outer = outermost.get(plan)
         for step in plan.steps:
-            if step.region is not None:
-                step.region.is_nested = True
+            if outer is not None and step.region is not None:
+                step.region.nest_in(outer)
+            if around := outer or step.region:
+                outermost.update(dict.fromkeys(step.callees, around))

@@ -16,10 +16,11 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence, Sized
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from asyncrt import ir
+from asyncrt.compiler.cost_model import GRACE
 from asyncrt.compiler.interface import NotInline, Turn
 from asyncrt.compiler.plan import Plan, Step
 from asyncrt.compiler.regions.keys import Key, key_of
@@ -39,6 +40,7 @@ _PRICE, _PRICE_PER_STEP = 0.03, 0.0005  # seconds of compiling
 _DISCOUNT = 8  # on further versions, since the region has proved hot
 _MANY_VERSIONS = 64  # in one runtime, past which that discount melts away
 _NESTED = 32  # times the price, since the region around it will most likely take its place
+_MORE_KEYS = 4  # times as many, with which that region will take long to do so
 _CHEAPER = 16  # is a batch size that only has to be checked against a bucket
 _WASTE = 100  # times the price. A batch size that loses so much to padding gets code of its own.
 _MAX_DOUBLINGS = 12
@@ -77,18 +79,22 @@ class Region:
         self.kernel, self.long_kernel = kernels
         self.policy = policy
         self.limit = body.threshold * 1e-6  # the seconds for which a call may hold the loop
-        self.is_nested = False  # it is in a loop or a branch that another region has
         self._split = split
         self._versions: dict[Key, Version] = {}
         self._refused: dict[Key, Plan] = {}  # what runs instead: the body, or a split of it
         self._splits: dict[tuple[int, ...], Plan] = {}  # by the ids of the ops left out
         self._attempts: dict[Key, int] = {}  # has every key that has come, and has no version
+        self._outer_keys: Sized | None = None  # the same, of the region around it
         self._compiling: dict[Key, _Compiling] = {}
         self._credit = 0.0
         self._longest_call = 0.0
         self._bail_outs, self._bail_outs_allowed = 0, _BAIL_OUTS
         self._failures = 0  # of attempts to compile
         self._maker: Versions | None = None
+
+    def nest_in(self, outer: Region) -> None:
+        """Note that it is in a loop or a branch that `outer` has."""
+        self._outer_keys = outer._attempts
 
     def version(self, key: Key, operands: Sequence[Any]) -> Version | None:
         version = self._versions.get(key)
@@ -118,7 +124,7 @@ class Region:
     def miss(self, turn: Turn, *operands: Any) -> Results:
         """Run the region for compiled code, once `entry` has given None."""
         key, started = key_of(operands), turn.now()
-        if started > turn.deadline:
+        if started > turn.deadline + GRACE:
             raise NotInline
         if (version := self.version(key, operands)) is not None:
             if version.fits(self.limit) and (results := self.call(version, operands)):
@@ -154,12 +160,17 @@ class Region:
         if self._versions:  # Shapes that depend on the data could keep many regions compiling.
             crowding = min(1 + (self.policy.versions / _MANY_VERSIONS) ** 2, _MANY_VERSIONS)
             price *= crowding / _DISCOUNT
-        return price * (1 << doublings) * (_NESTED if self.is_nested else 1)
+        # A recurrent layer's step has one key, however many lengths its model is called with.
+        outer, own = self._outer_keys, len(self._attempts) + len(self._versions)
+        if outer is not None and len(outer) < _MORE_KEYS * own:
+            price *= _NESTED
+        return price * (1 << doublings)
 
     def consider(self, key: Key, operands: Sequence[Any]) -> AsyncValue[None] | None:
         """Compile a key that has no version, if that is due. Return what the call must wait for."""
         if self._compiling:
-            background.give_way()
+            if self._outer_keys is None:  # Inside a loop, the scheduler does that between turns.
+                background.give_way()
             for other, job in self._compiling.copy().items():
                 if job.generation is not background.generation():
                     self._compiling.pop(other, None)

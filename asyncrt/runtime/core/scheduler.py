@@ -24,6 +24,7 @@ from threading import get_ident
 from typing import Any, Protocol
 
 from asyncrt.compiler.interface import Job
+from asyncrt.native import background
 from asyncrt.runtime.core.clock import Clock
 from asyncrt.runtime.core.failures import make_invoker
 
@@ -185,6 +186,8 @@ class Scheduler:
     def _turn(self, number: int) -> None:
         if number != self._turn_number:
             return
+        if self.queues:
+            background.give_way()
         now = self.now()
         if self._turn_queued is not None:
             self.lags.append(now - self._turn_queued)
