@@ -22,6 +22,7 @@ from asyncrt.native.schedule.packing import is_packed, pack
 from asyncrt.native.schedule.prefetching import prefetch_panels
 from asyncrt.native.schedule.statements import Nest, Switch, While, buffers_of, walk
 from asyncrt.native.schedule.tiling import tile
+from asyncrt.native.schedule.varying import History
 from asyncrt.native.target import Target
 
 _BYTE = np.dtype(np.uint8)
@@ -74,8 +75,13 @@ class _Compiled:
     library: jit.Library
 
 
-# The kernels of one model by their keys, each for as long as the code for some shape calls it.
-Kernels = weakref.WeakValueDictionary[str, _Compiled]
+class Kernels:
+    """What the code for one model's shapes has in common."""
+
+    def __init__(self) -> None:
+        # By their keys, each for as long as the code for some shape calls it.
+        self.compiled: weakref.WeakValueDictionary[str, _Compiled] = weakref.WeakValueDictionary()
+        self.history = History()
 
 
 class Executable:
@@ -99,28 +105,28 @@ class Executable:
         if not entry.structs_are_as_expected():
             raise OSError("this Python or NumPy lays out its objects in an unknown way")
         calls = calls or array.array("q", [0])
-        target = target or jit.host()
+        target, kernels = target or jit.host(), kernels or Kernels()
         self.inputs = [Layout(entry.canonical(node.dtype), node.shape) for node in graph.inputs]
         self.outputs = [Layout(each.node.dtype, each.view.shape) for each in graph.top.results]
         program = schedule(graph)
         statements = list(walk(program.statements))
         # The code has the addresses of the constants, both as they are given and once packed.
         kept: list[object] = [b.array for each in statements for b in buffers_of(each)]
-        for nest in statements:
+        for position, nest in enumerate(statements):
             if isinstance(nest, Nest):
                 background.pause()
                 check_bounds(nest)
                 tile(nest, target, is_packed)
                 pack(nest, target)
+                kernels.history.generalise(nest, position)
                 prefetch_panels(nest)
                 kept += [buffer.array for buffer in nest.buffers]
         arrays = [each for each in kept if isinstance(each, np.ndarray)]
         self.constant_bytes = {each.ctypes.data: each.nbytes for each in arrays}  # by address
         plan = memory.plan_memory(program)
-        kernels = Kernels() if kernels is None else kernels
 
         def compiled(key: str) -> int | None:
-            kept.append(found := kernels.get(key))
+            kept.append(found := kernels.compiled.get(key))
             return None if found is None else found.address
 
         functions, names = driver.emit_schedule(program, plan, target, compiled)
@@ -136,7 +142,9 @@ class Executable:
             )
         library = jit.Library(functions, target)
         for key, name in names.items():
-            kept.append(kernels.setdefault(key, _Compiled(library.addresses[name], library)))
+            kept.append(
+                kernels.compiled.setdefault(key, _Compiled(library.addresses[name], library))
+            )
         self.code_bytes = library.size
         self._owner, self._addresses = (library, kept), library.addresses
         self._arenas, self._arena_size = arenas, plan.size

@@ -13,13 +13,14 @@ from asyncrt import ir
 from asyncrt.compiler.link import Linker
 from asyncrt.compiler.regions.tracing import trace
 from asyncrt.native import jit
-from asyncrt.native.executable import Arenas, Executable
+from asyncrt.native.executable import Arenas, Executable, Kernels
 from asyncrt.native.schedule import memory
 from asyncrt.registry import dtypes
 from asyncrt.values.tensor_proto import encode_tensor
 
 TRIALS = int(os.environ.get("ASYNCRT_TEST_TRIALS", "1"))
 F32, I32 = dtypes.BY_NAME["float32"], dtypes.BY_NAME["int32"]
+ZERO, ONE, UNKNOWN = np.int32(0), np.int32(1), np.int32(-1)
 _FALLBACK = "tfrt_fallback_async"
 
 
@@ -115,6 +116,34 @@ def program(*functions):
     return ir.Program(functions)
 
 
+def recurrence(steps, reads_back=False):
+    """A recurrent layer over as many steps as its second argument says."""
+    body = Writer(5, "body")
+    step, state, outputs, inputs, limit = body.arguments
+    x = body.op("TensorListGetItem", inputs, step, UNKNOWN, element_dtype=F32)
+    mixed = body.op("MatMul", x, numbers(3, 20)), body.op("MatMul", state, numbers(20, 20))
+    new = body.op("Tanh", body.op("AddV2", *mixed))
+    written = body.op("TensorListSetItem", outputs, step, new, element_dtype=F32)
+    if reads_back:  # The list as it was before this step, which an update in place would spoil.
+        old = body.op("TensorListGetItem", outputs, step, np.int32([-1, 20]), element_dtype=F32)
+        new = body.op("Sub", new, old)
+    following = body.op("AddV2", step, ONE)
+    again = body.predicate(body.op("Less", following, limit))
+    main = Writer(3)
+    rows = main.op("TensorListFromTensor", 0, UNKNOWN, element_dtype=F32)
+    empty = main.op("TensorListReserve", UNKNOWN, np.int32(steps), element_dtype=F32)
+    if reads_back:
+        empty = main.op("TensorListSetItem", empty, ZERO, 2, element_dtype=F32)
+    _, last, filled, *_ = main.loop("body", main.op("Less", ZERO, 1), ZERO, 2, empty, rows, 1)
+    stacked = main.op("TensorListStack", filled, UNKNOWN, element_dtype=F32)
+    picked = main.op("TensorListGather", filled, np.int32([1, 0]), UNKNOWN, element_dtype=F32)
+    length = main.op("TensorListLength", filled)
+    return program(
+        body.function(following, new, written, inputs, limit, again),
+        main.function(last, stacked, picked, length),
+    )
+
+
 _ends = itertools.cycle([True, True, False])
 
 
@@ -135,6 +164,13 @@ def guarded_copy(array):
     copy = guarded(array.shape, array.dtype)
     copy[...] = array
     return copy
+
+
+def general():
+    """Kernels that take as an argument every number that they can, as after many shapes."""
+    kernels = Kernels()
+    kernels.history._varies = lambda name, value: True
+    return kernels
 
 
 class Compiled:

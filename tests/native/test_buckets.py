@@ -13,8 +13,7 @@ from asyncrt.compiler.regions.policy import NativePolicy
 from asyncrt.compiler.regions.tracing import trace
 from asyncrt.compiler.regions.versions import Versions
 from asyncrt.native.graph.rows import rows_are_independent
-from tests.native.support import F32, I32, Writer, assert_close, numbers, program
-from tests.native.test_control_flow import recurrence
+from tests.native.support import F32, I32, Writer, assert_close, numbers, program, recurrence
 
 ROWS, COLUMNS = np.int32(0), np.int32(1)
 

@@ -7,37 +7,17 @@ import pytest
 
 from asyncrt.native.executable import Board
 from asyncrt.native.graph import Unsupported
-from tests.native.support import F32, Compiled, Writer, numbers, program, targets
-
-ZERO, ONE, UNKNOWN = np.int32(0), np.int32(1), np.int32(-1)
-
-
-def recurrence(steps, reads_back=False):
-    """A recurrent layer over as many steps as its second argument says."""
-    body = Writer(5, "body")
-    step, state, outputs, inputs, limit = body.arguments
-    x = body.op("TensorListGetItem", inputs, step, UNKNOWN, element_dtype=F32)
-    mixed = body.op("MatMul", x, numbers(3, 20)), body.op("MatMul", state, numbers(20, 20))
-    new = body.op("Tanh", body.op("AddV2", *mixed))
-    written = body.op("TensorListSetItem", outputs, step, new, element_dtype=F32)
-    if reads_back:  # The list as it was before this step, which an update in place would spoil.
-        old = body.op("TensorListGetItem", outputs, step, np.int32([-1, 20]), element_dtype=F32)
-        new = body.op("Sub", new, old)
-    following = body.op("AddV2", step, ONE)
-    again = body.predicate(body.op("Less", following, limit))
-    main = Writer(3)
-    rows = main.op("TensorListFromTensor", 0, UNKNOWN, element_dtype=F32)
-    empty = main.op("TensorListReserve", UNKNOWN, np.int32(steps), element_dtype=F32)
-    if reads_back:
-        empty = main.op("TensorListSetItem", empty, ZERO, 2, element_dtype=F32)
-    _, last, filled, *_ = main.loop("body", main.op("Less", ZERO, 1), ZERO, 2, empty, rows, 1)
-    stacked = main.op("TensorListStack", filled, UNKNOWN, element_dtype=F32)
-    picked = main.op("TensorListGather", filled, np.int32([1, 0]), UNKNOWN, element_dtype=F32)
-    length = main.op("TensorListLength", filled)
-    return program(
-        body.function(following, new, written, inputs, limit, again),
-        main.function(last, stacked, picked, length),
-    )
+from tests.native.support import (
+    ONE,
+    UNKNOWN,
+    ZERO,
+    Compiled,
+    Writer,
+    numbers,
+    program,
+    recurrence,
+    targets,
+)
 
 
 @pytest.mark.parametrize("reads_back", [False, True])

@@ -9,7 +9,7 @@ import pytest
 from asyncrt.compiler.link import Linker
 from asyncrt.compiler.regions.tracing import trace
 from asyncrt.native.executable import Kernels
-from tests.native.support import F32, TRIALS, Compiled, Writer, numbers, program, targets
+from tests.native.support import F32, TRIALS, Compiled, Writer, general, numbers, program, targets
 
 SIZES = (1, 1, 2, 3, 4, 5, 8, 13, 16, 17, 24, 33, 70)
 
@@ -123,9 +123,10 @@ class RandomGraph:
 
 
 @pytest.mark.parametrize("seed", range(40 * TRIALS))
-def test_a_random_graph_agrees_with_numpy(seed):
+@pytest.mark.parametrize("kernels", [Kernels, general])
+def test_a_random_graph_agrees_with_numpy(seed, kernels):
     graph, available = RandomGraph(seed), targets()
-    compiled = Compiled(graph.program, graph.inputs, available[seed % len(available)])
+    compiled = Compiled(graph.program, graph.inputs, available[seed % len(available)], kernels())
     compiled.check(*graph.inputs, tolerance=2e-4)
     compiled.check(*[graph.numbers(x.shape) for x in graph.inputs], tolerance=2e-4, helpers=1)
 
@@ -161,17 +162,17 @@ def test_a_narrow_product_keeps_an_infinity_to_its_own_row(columns, terms):
 
 
 def test_code_for_other_sizes_shares_kernels_and_outlives_their_first_owner():
-    writer, kernels, sizes = Writer(1), Kernels(), []
+    writer, kernels, addresses = Writer(1), Kernels(), []
     hidden = writer.op("Tanh", writer.op("MatMul", 0, numbers(40, 70)))
     source = program(writer.function(writer.op("Softmax", hidden)))
     compiled = None
     for rows in (120, 121, 240, 119, 1, 5, 123):
         compiled = Compiled(source, [numbers(rows, 40)], kernels=kernels)
         compiled.check(numbers(rows, 40), helpers=1)
-        sizes.append(compiled.executable.code_bytes)
-    assert min(sizes[1:4]) < sizes[0] / 2
+        addresses.append({kernel.address for kernel in kernels.compiled.values()})
+    assert all(addresses[0] & later for later in addresses[1:4])
     del compiled
-    assert not kernels
+    assert not kernels.compiled
 
 
 @pytest.mark.parametrize("shape", [(1_000_003,), (1080, 1920), (3, 5000, 70)])

@@ -18,7 +18,7 @@ from asyncrt.registry.tf_ops import NATIVE_DTYPES, all_ops, find_lowering, find_
 from tests.kernels.tf import cases
 from tests.kernels.tf.direct import result_count, run_op, split_arguments
 from tests.kernels.tf.harness import CASES, Trial
-from tests.native.support import TRIALS, Compiled, Writer, assert_close, program, targets
+from tests.native.support import TRIALS, Compiled, Writer, assert_close, general, program, targets
 
 for module in pkgutil.iter_modules(cases.__path__):
     importlib.import_module(f"{cases.__name__}.{module.name}")
@@ -80,7 +80,9 @@ class NativeTrial(Trial):
         source = program(writer.function(*([results] if count == 1 else results)))
         samples = [operands[i] for i in varying]
         try:
-            compiled = Compiled(source, samples, self.target)
+            compiled = Compiled(
+                source, samples, self.target, general() if self.chance(0.3) else None
+            )
         except (Unsupported, ValueError):
             return
         except Exception as error:

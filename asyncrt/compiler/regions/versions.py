@@ -19,7 +19,8 @@ from asyncrt.native.graph import Array, Unsupported
 from asyncrt.native.graph.rows import rows_are_independent
 from asyncrt.registry import threads
 
-MAX_VERSIONS = 128
+MAX_VERSIONS = 512
+_OVERHEAD_BYTES = 64 << 10  # that LLVM and Python keep for each, besides its code
 _SPARE_BYTES = 32 << 20  # for code and for constants, on top of twice those of the newest version
 _MAX_PADDED = 4096
 _EXACT_SIZES = 2  # batch sizes that get code of their own, before buckets are tried
@@ -129,7 +130,8 @@ class Versions:
             if len(kept) < MAX_VERSIONS and room > 0 and version.executable not in kept:
                 kept.add(version.executable)
                 its = version.executable.constant_bytes
-                room -= version.executable.code_bytes + sum(its[a] for a in its.keys() - constants)
+                room -= _OVERHEAD_BYTES + version.executable.code_bytes
+                room -= sum(its[address] for address in its.keys() - constants)
                 constants |= its
             if version.executable not in kept or count >= _MAX_PADDED:
                 del self._ready[key]

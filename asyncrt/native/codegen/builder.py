@@ -207,9 +207,11 @@ class Builder:
         self._label = "entry"
         self.parameters = [self._register(type) for type in parameters]
 
-    def finish(self) -> Function:
+    def finish(self, optimised: bool = True) -> Function:
+        """Code that is not optimised compiles several times sooner."""
+        attributes = "nounwind" if optimised else "nounwind noinline optnone"
         body = "\n".join(["entry:", *self._allocations, *self._lines])
-        definition = f"({', '.join(map(str, self.parameters))}) nounwind {{\n{body}\n}}"
+        definition = f"({', '.join(map(str, self.parameters))}) {attributes} {{\n{body}\n}}"
         self.parameters = []  # They refer to this builder, and that would make a cycle.
         return Function(str(self._result or "void"), definition, frozenset(self._declarations))
 

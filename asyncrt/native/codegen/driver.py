@@ -20,6 +20,7 @@ RUN, LEAD = "run", "lead"
 
 Lookup = Callable[[str], int | None]  # from a kernel's key to its address, if it is compiled
 
+_SLOW_NANOSECONDS = 200  # for each statement, on average
 _CHUNKS = 32  # for a kernel of middling length: enough to even out the threads' shares
 _LONGEST_CHUNK_NANOSECONDS = 500_000  # A run that is stopped ends with its current chunks.
 
@@ -27,6 +28,14 @@ _LONGEST_CHUNK_NANOSECONDS = 500_000  # A run that is stopped ends with its curr
 def nanoseconds(statements: Sequence[s.Statement]) -> float:
     """The estimated time, with each loop's body and each arm counted once."""
     return sum(getattr(statement, "nanoseconds", 1) for statement in s.walk(statements))
+
+
+def _most_arguments(statements: Sequence[s.Statement]) -> int:
+    """A kernel takes its addresses, the size of its first axis, and the numbers that vary."""
+    counts = (
+        len(s.buffers_of(each)) + len(getattr(each, "varying", ())) for each in s.walk(statements)
+    )
+    return 1 + max(counts, default=0)
 
 
 def emit_schedule(
@@ -52,8 +61,7 @@ class _Driver:
         self._target = target
         self.functions: dict[str, Function] = {}
         self.names: dict[str, str] = {}
-        most = max((len(s.buffers_of(each)) for each in s.walk(schedule.statements)), default=1)
-        self._arguments = builder.stack(POINTER, most + 1)
+        self._arguments = builder.stack(POINTER, _most_arguments(schedule.statements))
         self._fuel = builder.stack(I64, 1)
         self._fuel.store(fuel)
         self._bail_out = builder.label()
@@ -61,7 +69,10 @@ class _Driver:
         builder.ret(builder.constant(I8, 1))
         builder.start(self._bail_out)
         builder.ret(builder.constant(I8, 0))
-        self.functions[RUN] = builder.finish()
+        # Beside slow kernels, the time that it takes to call them does not show.
+        count = sum(1 for _ in s.walk(schedule.statements))
+        is_quick = nanoseconds(schedule.statements) < _SLOW_NANOSECONDS * count
+        self.functions[RUN] = builder.finish(optimised=is_quick)
 
     def _statements(self, statements: Sequence[s.Statement]) -> None:
         for statement in statements:
@@ -95,20 +106,20 @@ class _Driver:
             return self._builder.constant(POINTER, address)
         if key not in self.names:
             self.names[key] = name = f"kernel{len(self.names)}"
-            statement, outer, inner = kernel
+            statement, outer, inner, parameters = kernel
             if isinstance(statement, s.Nest):
-                self.functions[name] = emit_nest(statement, outer, inner, self._target)
+                self.functions[name] = emit_nest(statement, outer, inner, parameters, self._target)
             else:
                 self.functions[name] = emit_selection(statement, self._target)
         return self._builder.symbol(self.names[key], None, KERNEL_PARAMETERS)
 
     def _call(self, statement: s.Nest | s.Selection) -> None:
         builder = self._builder
-        described, tasks = kernel_of(statement)
+        described, values, tasks = kernel_of(statement, self._target)
         kernel = self._kernel(described)
         if isinstance(statement, s.Nest):
-            sizes = [builder.constant(I64, size) for size in statement.shape[:1]]
-            arguments = [*map(self._start, statement.accesses), *sizes]
+            numbers = [builder.constant(I64, value) for value in values]
+            arguments = [*map(self._start, statement.accesses), *numbers]
         else:
             arguments = list(map(self._address, statement.buffers))
         for place, argument in enumerate(arguments):

@@ -1,14 +1,14 @@
 """The code of one loop nest.
 
 Every kernel is `void kernel(void **buffers, int64 begin, int64 end)`, and does that range of its
-tasks. The size of the nest's first axis follows the addresses in `buffers`.
+tasks. The values of its parameters follow the addresses in `buffers`.
 """
 
 from collections.abc import Sequence
 
 from asyncrt.native.codegen import vectors
 from asyncrt.native.codegen.builder import I64, POINTER, Builder, Function, Value
-from asyncrt.native.codegen.points import INDEX, Elements, Point, Pointers, clamped
+from asyncrt.native.codegen.points import INDEX, Elements, Point, Pointers
 from asyncrt.native.codegen.sums import UNROLLED_INSTRUCTIONS, Sums
 from asyncrt.native.schedule import statements as s
 from asyncrt.native.schedule.tiling import side_by_side, weight
@@ -17,16 +17,24 @@ from asyncrt.native.target import Target
 KERNEL_PARAMETERS = (POINTER, I64, I64)
 
 
-def emit_nest(nest: s.Nest, outer: Sequence[int], inner: int | None, target: Target) -> Function:
-    return _NestWriter(nest, target).write(outer, inner)
+def emit_nest(
+    nest: s.Nest,
+    outer: Sequence[int],
+    inner: int | None,
+    parameters: Sequence[s.Number],
+    target: Target,
+) -> Function:
+    return _NestWriter(nest, parameters, target).write(outer, inner)
 
 
 class _NestWriter:
-    def __init__(self, nest: s.Nest, target: Target) -> None:
+    def __init__(self, nest: s.Nest, parameters: Sequence[s.Number], target: Target) -> None:
         self._nest = nest
         self._target = target
         self._builder = Builder(None, *KERNEL_PARAMETERS, scales_floats=target.scales_floats)
-        self._elements = Elements(self._builder, nest, target)
+        table, places = self._builder.parameters[0], enumerate(parameters, len(nest.accesses))
+        given = {name: table.offset(place, POINTER).load(INDEX) for place, name in places}
+        self._elements = Elements(self._builder, nest, given, target)
         vector_axis, width, row_axis, rows, _, group = nest.tiling
         self._columns = [Point({})]
         if vector_axis is not None and not nest.is_along_terms:
@@ -37,22 +45,18 @@ class _NestWriter:
             ]
         self._rows = [{}] if row_axis is None else [{row_axis: row} for row in range(rows)]
 
-    def _size(self, axis: int) -> Value:
-        return self._builder.constant(INDEX, self._nest.shape[axis]) if axis else self._first_size
-
     def _tiles(self, axis: int) -> Value:
-        if axis:
+        size, extent = self._elements.given_size(axis), self._nest.extent(axis)
+        if size is None:
             return self._builder.constant(INDEX, self._nest.tiles(axis))
-        extent = self._nest.extent(0)
-        return (self._first_size + (extent - 1)) / extent
+        return (size + (extent - 1)) / extent
 
     def write(self, outer: Sequence[int], inner: int | None) -> Function:
         builder, nest, elements = self._builder, self._nest, self._elements
         table, begin, end = builder.parameters
         pointers = [table.offset(i, POINTER).load(POINTER) for i in range(len(nest.accesses))]
-        self._first_size = table.offset(len(pointers), POINTER).load(INDEX)
         if (row := nest.row) is not None:
-            index = clamped(elements.load(pointers, row.access, Point({})), row.limit)
+            index = elements.clamped(elements.load(pointers, row.access, Point({})), row)
             pointers[0] = elements.offset(pointers[0], 0, index * row.stride)
 
         def task(number: Value, _: object) -> None:
@@ -78,8 +82,10 @@ class _NestWriter:
     def _to_tile(self, pointers: Pointers, axis: int, number: Value) -> list[Value]:
         size, extent = self._nest.shape[axis], self._nest.extent(axis)
         start = number * extent
-        if size % extent or (axis == 0 and extent > 1):
-            start = start.intrinsic("umin", (self._size(axis) - extent).convert(start.type))
+        if (given := self._elements.given_size(axis)) is not None and extent > 1:
+            start = start.intrinsic("umin", (given - extent).convert(start.type))
+        elif size % extent:
+            start = start.intrinsic("umin", size - extent)
         moved = self._elements.moved(pointers, axis, start)
         for place, access in enumerate(self._nest.accesses):
             if access.panel_stride and axis == self._nest.tiling.vector_axis:

@@ -1,10 +1,10 @@
 """Addresses, loads and formulas at the points of one nest.
 
 Code moves through a nest with one pointer for each access. Within a tile, every element is at a
-constant distance from those pointers.
+fixed distance from those pointers, which is a constant unless the kernel is given a stride.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -29,19 +29,28 @@ class Point(NamedTuple):
         return Point(self.distances | distances, self.lanes, self.axis)
 
 
-def clamped(index: Value, limit: int) -> Value:
-    """Even a checked index is clamped, since another thread may change an input meanwhile."""
-    return index.convert(I64).convert(INDEX).intrinsic("umin", limit - 1).convert(I64)
-
-
 class Elements:
     """Reads, computes and writes the elements of a nest."""
 
-    def __init__(self, builder: Builder, nest: s.Nest, target: Target) -> None:
+    def __init__(
+        self, builder: Builder, nest: s.Nest, given: Mapping[s.Number, Value], target: Target
+    ) -> None:
         self.builder = builder
         self.nest = nest
         self.target = target
-        self._loaded: dict[tuple[Value, int, int], Value] = {}
+        self._given = given
+        self._loaded: dict[object, Value] = {}
+
+    def given_size(self, axis: int) -> Value | None:
+        return self._given.get(s.Number("size", axis))
+
+    def _given_stride(self, place: int, axis: int) -> Value | None:
+        return self._given.get(s.Number("stride", axis, place))
+
+    def clamped(self, index: Value, lookup: s.Lookup) -> Value:
+        """Even a checked index is clamped, since another thread may change an input meanwhile."""
+        limit = self._given.get(s.Number("limit", access=lookup.access), lookup.limit)
+        return index.convert(I64).convert(INDEX).intrinsic("umin", limit - 1).convert(I64)
 
     def begin_block(self) -> None:
         """Load everything afresh, since an earlier load may not have run on the way here."""
@@ -51,18 +60,24 @@ class Elements:
         return pointer.offset(count, vectors.stored_type(self.nest.accesses[place].buffer.dtype))
 
     def moved(self, pointers: Pointers, axis: int, distance: Value) -> list[Value]:
-        strides = [access.view.strides[axis] for access in self.nest.accesses]
-        return [
-            self.offset(pointer, place, distance * stride) if stride else pointer
-            for place, (pointer, stride) in enumerate(zip(pointers, strides, strict=True))
-        ]
+        moved, distance = list(pointers), distance.convert(INDEX)
+        for place, access in enumerate(self.nest.accesses):
+            if stride := self._given_stride(place, axis) or access.view.strides[axis]:
+                moved[place] = self.offset(pointers[place], place, distance * stride)
+        return moved
 
     def address(self, pointers: Pointers, place: int, point: Point) -> Value:
-        return self.offset(pointers[place], place, self._distance(place, point))
+        pointer, (fixed, given) = pointers[place], self._distance(place, point)
+        for stride, count in given:
+            pointer = self.offset(pointer, place, stride * count)
+        return self.offset(pointer, place, fixed)
 
-    def _distance(self, place: int, point: Point) -> int:
-        strides = self.nest.accesses[place].view.strides
-        return sum([strides[axis] * distance for axis, distance in point.distances.items()])
+    def _distance(self, place: int, point: Point) -> tuple[int, tuple[tuple[Value, int], ...]]:
+        """The constant part, and each stride that is given with how many times it is taken."""
+        strides, counts = self.nest.accesses[place].view.strides, point.distances.items()
+        given = [(self._given_stride(place, axis), count) for axis, count in counts if count]
+        fixed = sum([strides[axis] * count for axis, count in counts])
+        return fixed, tuple([(stride, count) for stride, count in given if stride is not None])
 
     def _stride(self, place: int, point: Point) -> int:
         return 0 if point.axis is None else self.nest.accesses[place].view.strides[point.axis]
@@ -113,9 +128,10 @@ class Elements:
     def _look_up(self, pointers: Pointers, lookup: s.Lookup, index: Value, point: Point) -> Value:
         place = lookup.access
         dtype, stride = self.nest.accesses[place].buffer.dtype, self._stride(place, point)
-        distance = clamped(index, lookup.limit) * lookup.stride + self._distance(place, point)
+        start, distance = self.address(pointers, place, point), self.clamped(index, lookup)
+        distance *= lookup.stride
         if distance.type.lanes == 1:
-            address = self.offset(pointers[place], place, distance)
+            address = self.offset(start, place, distance)
             return vectors.load(address, dtype, point.lanes, stride, self.target)
         distance += vectors.steps(index, point.lanes, stride).convert(I64)
-        return vectors.gather(self.offset(pointers[place], place, distance), dtype)
+        return vectors.gather(self.offset(start, place, distance), dtype)

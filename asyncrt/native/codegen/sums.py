@@ -10,16 +10,15 @@ import itertools
 from collections.abc import Sequence
 
 from asyncrt.native.codegen import elementwise, vectors
-from asyncrt.native.codegen.builder import Type, Value
+from asyncrt.native.codegen.builder import I64, Type, Value
 from asyncrt.native.codegen.points import Elements, Point, Pointers
 from asyncrt.native.codegen.series import multiply_add
 from asyncrt.native.graph import identity
 from asyncrt.native.schedule.statements import loads_of
-from asyncrt.native.schedule.tiling import weight
+from asyncrt.native.schedule.tiling import pace, weight
 
 UNROLLED_INSTRUCTIONS = 260
 
-_INDEPENDENT_SUMS = 8  # keep two multiply-add units busy, if each takes four cycles
 _FEW_STEPS = 4
 _CACHE_LINE = 64
 
@@ -33,21 +32,24 @@ class Sums:
         self._function, self._dtype, self._factors = nest.reduction
         self._last = len(nest.shape) - 1
         self._size = nest.shape[self._last]
-        self._step = nest.tiling.group  # how many terms are taken at once
-        if nest.is_along_terms:
-            self._step = min(elements.target.lanes, vectors.power_of_two(self._size))
+        self._step, self._ways = pace(nest, elements.target)
         steps = -(-self._size // self._step)
-        # A small tile keeps several sums for each point, so that none waits for the one before.
-        self._ways = max(1, min(_INDEPENDENT_SUMS // len(points), steps // 2, 4))
-        budget = UNROLLED_INSTRUCTIONS // (len(points) * sum(map(weight, self._factors)))
-        if 4 * len(points) >= 3 * elements.target.registers and steps > _FEW_STEPS:
-            budget = 0  # Unrolled steps would share loads, and there is no register to keep one in.
-        self._unrolled = steps if steps <= budget else self._ways
+        self._unrolled = self._ways  # steps, in each round of the innermost loop
         self._loops = list(range(nest.rank, self._last))
         self._taps: list[dict[int, int]] = [{}]  # the points of the axes that are unrolled
-        while self._loops and steps * len(self._taps) * nest.shape[self._loops[-1]] <= budget:
+        # Unrolled steps share their loads, and a crowded tile has no register to keep one in.
+        is_crowded = 4 * len(points) >= 3 * elements.target.registers and steps > _FEW_STEPS
+        if not is_crowded and not any(map(elements.given_size, [*self._loops, self._last])):
+            self._unroll(steps)
+
+    def _unroll(self, steps: int) -> None:
+        shape = self._nest.shape
+        budget = UNROLLED_INSTRUCTIONS // (len(self._points) * sum(map(weight, self._factors)))
+        if steps <= budget:
+            self._unrolled = steps
+        while self._loops and steps * len(self._taps) * shape[self._loops[-1]] <= budget:
             axis = self._loops.pop()
-            self._taps = [{axis: i} | tap for i in range(nest.shape[axis]) for tap in self._taps]
+            self._taps = [{axis: i} | tap for i in range(shape[axis]) for tap in self._taps]
 
     def emit(self, pointers: Pointers) -> list[Value]:
         """Return each point's total. Along terms, return one vector with a lane for each point."""
@@ -69,7 +71,8 @@ class Sums:
             def outer(index: Value, sums: list[Value]) -> list[Value]:
                 return self._over(inner, moved(pointers, axis, index), sums)
 
-            return count(0, self._nest.shape[axis], outer, sums)
+            size = self._elements.given_size(axis)
+            return count(0, size.convert(I64) if size else self._nest.shape[axis], outer, sums)
         stride = self._unrolled * self._step
         rounds = self._size // stride if stride < self._size else 0
 
@@ -77,7 +80,11 @@ class Sums:
             at = moved(pointers, self._last, index * stride)
             return self._steps(at, sums, range(0, stride, self._step))
 
-        sums = count(0, rounds, round_, sums) if rounds else sums
+        if (size := self._elements.given_size(self._last)) is not None:
+            sums = count(0, (size / stride).convert(I64), round_, sums)
+            pointers = moved(pointers, self._last, size - self._size)  # The tail is where it ends.
+        elif rounds:
+            sums = count(0, rounds, round_, sums)
         return self._steps(pointers, sums, range(rounds * stride, self._size, self._step))
 
     def _steps(self, pointers: Pointers, sums: list[Value], starts: range) -> list[Value]:

@@ -1,15 +1,14 @@
 """Proves that no nest reaches outside a buffer, whatever mistake a lowering has made."""
 
-from asyncrt.native.schedule.statements import Lookup, Nest
+from asyncrt.native.schedule.statements import Nest
 
 
 def check_bounds(nest: Nest) -> None:
     """All shapes and strides are constants, and each index is clamped, so the proof is a sum."""
-    factors = nest.reduction.factors if nest.reduction else ()
-    lookups = [each for f in (nest.formula, *factors) for each in f if isinstance(each, Lookup)]
-    if nest.row is not None:
-        lookups.append(nest.row._replace(access=0))
-    moves = {lookup.access: (lookup.limit - 1) * lookup.stride for lookup in lookups}
+    moves = {
+        0 if lookup is nest.row else lookup.access: (lookup.limit - 1) * lookup.stride
+        for lookup in nest.lookups
+    }
     for place, (buffer, view, _) in enumerate(nest.accesses):
         low, high = view.bounds()
         move = moves.get(place, 0)

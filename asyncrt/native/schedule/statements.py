@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -78,6 +78,14 @@ class Tiling(NamedTuple):
     group: int = 1  # how many terms of a product lie side by side in a vector, for each column
 
 
+class Number(NamedTuple):
+    """Names one of a nest's numbers."""
+
+    kind: str  # an axis's "size", an access's "stride" along an axis, or a look-up's "limit"
+    axis: int = 0
+    access: int = 0
+
+
 @dataclass(eq=False)
 class Nest:
     """For each point of the result, reduce if there is a reduction, apply `formula`, and store.
@@ -95,10 +103,25 @@ class Nest:
     tiling: Tiling = Tiling(None, 1, None, 1, ())  # noqa: RUF009 (it is immutable)
     nanoseconds: float = 0.0  # a rough estimate
     next_panel: int | None = None  # an access that is only prefetched, at each term
+    varying: Collection[Number] = ()  # those that differ among the model's shapes
 
     @property
     def buffers(self) -> list[Buffer]:
         return [access.buffer for access in self.accesses]
+
+    @property
+    def lookups(self) -> list[Lookup]:
+        formulas = [self.formula, *(self.reduction.factors if self.reduction else ())]
+        found = [each for formula in formulas for each in formula if isinstance(each, Lookup)]
+        return found if self.row is None else [*found, self.row]
+
+    def numbers(self) -> Iterator[tuple[Number, int]]:
+        for axis, size in enumerate(self.shape):
+            yield Number("size", axis), size
+            for place, access in enumerate(self.accesses):
+                yield Number("stride", axis, place), access.view.strides[axis]
+        for lookup in self.lookups:
+            yield Number("limit", access=lookup.access), lookup.limit
 
     def extent(self, axis: int) -> int:
         """How far a tile reaches along one of the result's axes."""

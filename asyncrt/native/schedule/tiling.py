@@ -47,6 +47,19 @@ def side_by_side(formula: Formula) -> int:
     return _SIDE_BY_SIDE if weight(formula) > len(formula) else 1
 
 
+def pace(nest: Nest, target: Target) -> tuple[int, int]:
+    """How many terms one step of a tiled reduction takes, and how many sums each point keeps.
+
+    A small tile keeps several, so that no step waits for the one before.
+    """
+    _, width, _, rows, _, step = nest.tiling
+    vectors = -(-width * step // target.lanes)
+    if nest.is_along_terms:
+        step = min(target.lanes, 1 << (nest.shape[-1] - 1).bit_length())
+    steps = -(-nest.shape[-1] // step)
+    return step, max(1, min(_SMALL_TILE // (rows * vectors), steps // 2, 4))
+
+
 def tile(nest: Nest, target: Target, is_packed: Callable[[Nest, Tiling], bool]) -> None:
     """Simplify the axes of `nest`, and set its tiling and its estimated time.
 
