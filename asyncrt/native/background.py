@@ -18,6 +18,7 @@ from asyncrt.values.compiling import compiling
 
 _SLICE_SECONDS = 0.0005
 _PAUSE_SECONDS = 0.00002  # long enough for a thread that waits for the GIL to wake and take it
+_BUSY_SECONDS, _IDLE_SECONDS = 0.01, 0.004  # for which a loop must be so, to count as such
 
 # A child that is forked while another thread is inside LLVM, or is importing it, would find a lock
 # held for ever. So a fork takes this one, which the compiler's thread holds except in a pause.
@@ -36,6 +37,7 @@ class _Worker:
         self.exiting = False
         self.pause_at = 0.0
         self.give_way_at = 0.0
+        self.busy_until = 0.0  # A loop that has not asked to give way by then has been idle.
         self.needs_gil = False  # It has a job, and is not inside LLVM.
 
     def serve(self) -> None:
@@ -105,15 +107,22 @@ def pause() -> None:
 
 
 def give_way() -> None:
-    """Leave the GIL to the compiler's thread for a slice, if it has work. It is for a busy loop.
+    """Say that a loop is busy. If it stays so, this leaves the GIL to the compiler now and then.
 
-    Such a loop lets go of the GIL at every turn, but takes it back before a waiting thread has
-    woken. That restarts the waiter's 5 ms, so the compiler could be kept out for a long time. Nor
-    would a moment do, since the compiler loses the GIL again at its next call of NumPy.
+    A loop that is never idle lets go of the GIL at every turn, but takes it back before a waiting
+    thread has woken. That restarts the waiter's 5 ms, so the compiler could be kept out for a long
+    time. It gets a whole slice, since it loses the GIL again at each call of NumPy.
     """
-    if _worker.needs_gil and time.perf_counter() > _worker.give_way_at:
+    if not _worker.needs_gil:
+        return
+    now = time.perf_counter()
+    if now > _worker.busy_until:
+        _worker.give_way_at = now + _BUSY_SECONDS
+    elif now > _worker.give_way_at:
         time.sleep(_SLICE_SECONDS)
-        _worker.give_way_at = time.perf_counter() + _SLICE_SECONDS
+        now = time.perf_counter()
+        _worker.give_way_at = now + _SLICE_SECONDS
+    _worker.busy_until = now + _IDLE_SECONDS
 
 
 @contextlib.contextmanager
