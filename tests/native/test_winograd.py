@@ -1,5 +1,6 @@
 """The 3 by 3 convolutions that are large enough for Winograd's method."""
 
+import math
 import random
 from unittest import mock
 
@@ -7,7 +8,13 @@ import numpy as np
 import pytest
 
 import asyncrt
+from asyncrt.compiler.link import Linker
+from asyncrt.compiler.regions import versions
+from asyncrt.compiler.regions.buckets import Padded
+from asyncrt.compiler.regions.keys import key_of
+from asyncrt.compiler.regions.policy import NativePolicy
 from asyncrt.compiler.regions.tracing import trace
+from asyncrt.compiler.regions.versions import Versions
 from asyncrt.native.executable import Arenas, Executable
 from asyncrt_kernels.tf.lowerings import winograd
 from tests.native.support import TRIALS, Compiled, Writer, numbers, program, targets
@@ -75,3 +82,41 @@ def test_two_shapes_share_the_filter_and_its_panels(convolve):
     own = second.constant_bytes.keys() - first.executable.constant_bytes
     assert convolve.call_count == 2
     assert sum(second.constant_bytes[address] for address in own) < 10_000
+
+
+def test_what_a_causal_filter_leaves_out_changes_no_result():
+    weights, x = numbers(3, 3, 96, 96), numbers(1, 12, 12, 96)
+    weights[2] = 0
+    compiled, later = Compiled(layer(weights), [x]), x.copy()
+    later[0, 5:] = 1e6
+    np.testing.assert_array_equal(compiled.native(x)[0][0, :5], compiled.native(later)[0][0, :5])
+
+
+def test_a_huge_input_with_no_weight_does_not_keep_a_layer_from_being_compiled():
+    weights, x = numbers(3, 3, 96, 96), numbers(1, 12, 12, 96)
+    weights[:, :, 0], x[..., 0] = 0, -1e30
+    Compiled(layer(weights), [x]).check(x, tolerance=1e-4)
+
+
+def versions_of(source):
+    ready, plan = {}, Linker(source).link(source.functions[-1])
+    return Versions(plan, NativePolicy("auto", 1), ready), ready
+
+
+def test_a_batch_too_small_for_the_method_does_not_end_padding(monkeypatch):
+    monkeypatch.setattr(versions, "_WORTH_COMPARING", math.inf)
+    maker, ready = versions_of(layer(numbers(3, 3, 128, 128)))
+    for rows in (1, 2, 3, 5):
+        maker.add([numbers(rows, 4, 4, 128)], may_pad=True)
+    assert [key for key, each in ready.items() if isinstance(each, Padded)] == [
+        key_of([numbers(5, 4, 4, 128)])
+    ]
+
+
+def test_versions_of_both_kinds_are_kept_together(monkeypatch):
+    monkeypatch.setattr(versions, "_WORTH_COMPARING", math.inf)
+    monkeypatch.setattr(versions, "_SPARE_BYTES", 1 << 19)
+    maker, ready = versions_of(layer(numbers(3, 3, 256, 256)))
+    for rows in (4, 8, 12, 1):
+        maker.add([numbers(rows, 4, 4, 256)], may_pad=False)
+    assert (len(ready), maker.evictions) == (4, 0)

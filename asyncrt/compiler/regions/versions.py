@@ -21,9 +21,10 @@ from asyncrt.registry import threads
 
 MAX_VERSIONS = 512
 _OVERHEAD_BYTES = 64 << 10  # that LLVM and Python keep for each, besides its code
-_SPARE_BYTES = 32 << 20  # for code and for constants, on top of twice those of the newest version
+_SPARE_BYTES = 32 << 20  # for code and for constants, on top of twice those of the largest version
 _MAX_PADDED = 4096
 _EXACT_SIZES = 2  # batch sizes that get code of their own, before buckets are tried
+_PADDING_ATTEMPTS = 4
 _WORTH_COMPARING = 0.001  # seconds; shorter code wins by its lack of overhead alone
 _PATIENCE = 0.5  # seconds for a loop, since its call may have been cancelled for never ending
 _SLOWER = 2  # times NumPy's, beyond which the difference is not noise
@@ -42,6 +43,7 @@ class Versions:
         self._buckets: dict[Key, Bucket] = {}
         self._batched: Sequence[int] | None = ()  # None once padding has proved wrong
         self._padding: set[Key] = set()  # the families in which it has proved right
+        self._failed_paddings = 0  # in a row
 
     def is_cheap(self, key: Key) -> bool:
         """Whether a key can most likely use a bucket, of which there are only a few to compile."""
@@ -97,11 +99,14 @@ class Versions:
         except Unsupported:
             bucket = None
         if bucket is None or not (padded := Padded(bucket, rows)).stands_for(exact, samples):
-            if not self._padding:
+            # One size may only be computed in another way than its bucket is.
+            self._failed_paddings += 1
+            if not self._padding and self._failed_paddings >= _PADDING_ATTEMPTS:
                 self._batched = None
             self._padding.discard(family)
             return None
         self._padding.add(family)
+        self._failed_paddings = 0
         return padded
 
     def _bucket(self, small: Trace, samples: Sequence[Array]) -> Bucket | None:
@@ -122,8 +127,9 @@ class Versions:
         """Drop the code that has gone unused for longest. A call under way keeps its own."""
         version.used = time.monotonic()
         self._ready[key] = version
-        constants = version.executable.constant_bytes.copy()
-        room = _SPARE_BYTES + sum(constants.values())
+        executables = {each.executable for each in self._ready.values()}
+        room = _SPARE_BYTES + 2 * max(sum(each.constant_bytes.values()) for each in executables)
+        constants: dict[int, int] = {}
         kept: set[Executable] = set()
         by_use = sorted(self._ready.items(), key=lambda item: -item[1].used)
         for count, (key, version) in enumerate(by_use):

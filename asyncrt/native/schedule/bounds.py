@@ -4,7 +4,7 @@ from asyncrt.native.schedule.statements import Nest
 
 
 def check_bounds(nest: Nest) -> None:
-    """All shapes and strides are constants, and each index is clamped, so the proof is a sum."""
+    """A nest's sizes and strides are known, and each index is clamped, so the proof is a sum."""
     moves = {
         0 if lookup is nest.row else lookup.access: (lookup.limit - 1) * lookup.stride
         for lookup in nest.lookups

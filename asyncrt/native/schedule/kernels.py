@@ -67,7 +67,11 @@ def _can_be_given(nest: Nest, name: Number, value: int, target: Target) -> bool:
 
 
 def _bare(nest: Nest, given: Collection[Number], target: Target) -> Nest:
-    """A number that is given becomes 0. The terms keep two rounds, and the tail after the last."""
+    """Each number that is given becomes 0, except the size of a reduction's last axis.
+
+    That becomes the least size with the same `pace`, and the same terms left over after the last
+    whole round, since the code depends on both.
+    """
 
     def strides(place: int, view: View) -> tuple[int, ...]:
         numbered = enumerate(view.strides)

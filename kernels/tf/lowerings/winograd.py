@@ -47,7 +47,9 @@ def pays(call: Call, x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
         tiles >= _FEWEST_TILES
         and _LEAST_GAIN * work <= pixels * 9 * inputs * outputs
         and tiles * 16 * (inputs + outputs) * FLOAT32.itemsize <= _MOST_BYTES
-        and _moderate(weights.array, call.results[0])  # or else it would always bail out
+        and _moderate(weights.array, call.samples[0])  # or else it would always bail out
+        # A pixel that a causal or masked filter leaves out must not add its rounding error.
+        and bool(weights.array.any(axis=(2, 3)).all())
     )
 
 
