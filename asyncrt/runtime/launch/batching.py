@@ -116,7 +116,8 @@ class _Batcher:
             return
         self.waiting.add(item, self.policy.timeout)
         self.size += item.size
-        self._review()
+        if not self._timed or self.size >= self._max_size:  # Otherwise the timer will see to it.
+            self._review()
 
     def remove(self, item: Batched) -> None:
         if self.waiting.remove(item):
@@ -167,7 +168,7 @@ class _Batcher:
     def _choose(self) -> list[Batched]:
         items: list[Batched] = []
         size = 0
-        while self.waiting:
+        for _ in range(len(self.waiting)):
             item = self.waiting.first()
             if items and size + item.size > self._max_size:
                 break

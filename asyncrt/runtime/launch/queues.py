@@ -19,7 +19,7 @@ import bisect
 import math
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from asyncrt.runtime.core.request import Member
 from asyncrt.runtime.core.terms import TERMS, Terms, typical
@@ -30,10 +30,13 @@ _LONG = 0.1  # of the time that a call has left
 _Rank = tuple[float, bool]  # a priority, and whether the call has come back
 
 
-class _Entry(NamedTuple):
-    terms: Terms | None
-    since: float
-    timeout: float | None  # the kernel's own, which covers this wait too
+class _Entry:
+    __slots__ = ("since", "terms", "timeout")
+
+    def __init__(self, terms: Terms | None, since: float, timeout: float | None) -> None:
+        self.terms = terms
+        self.since = since
+        self.timeout = timeout  # the kernel's own, which covers this wait too
 
 
 class WaitQueue(Generic[_W]):
@@ -103,19 +106,21 @@ class WaitQueue(Generic[_W]):
         priority = priority_of(waiter)
         for rank in ((priority, False), (priority, True)):
             if waiter in self._by_rank.get(rank, ()):
-                entry = self._by_rank[rank].pop(waiter)
-                self._count -= 1
-                if not self._by_rank[rank]:
-                    del self._by_rank[rank], self._ranks[bisect.bisect_left(self._ranks, rank)]
-                return entry
+                return self._take(rank, waiter)
         return None
 
+    def _take(self, rank: _Rank, waiter: _W) -> _Entry:
+        waiting = self._by_rank[rank]
+        self._count -= 1
+        if len(waiting) == 1:
+            del self._by_rank[rank], self._ranks[bisect.bisect_left(self._ranks, rank)]
+        return waiting.pop(waiter)
+
     def serve_first(self) -> _W:
-        waiter = self.first()
-        entry, request = self.remove(waiter), waiter.request
-        assert entry is not None
-        self.serve(waiter, request.scheduler.now())
-        request.host.measure("wait", self._kind, self._last_served - entry.since)
+        waiter = next(iter(self._by_rank[rank := self._ranks[-1]]))
+        since, request = self._take(rank, waiter).since, waiter.request
+        self.serve(waiter, now := request.scheduler.now())
+        request.host.measure("wait", self._kind, now - since)
         return waiter
 
     def serve(self, waiter: _W, now: float) -> None:
