@@ -29,7 +29,6 @@ from asyncrt.cli.runtimes import run_loop
 TURN_SECONDS = 0.08
 WARMUP_SECONDS = 0.4  # long enough for asyncrt to compile
 NEEDED = ("aiodag", "dask", "hamilton", "matplotlib", "threadpoolctl")
-CHART = Path(__file__).resolve().parents[2] / "docs" / "peers.svg"
 
 
 async def take_turn(run: Runner, argument: Any, seconds: float) -> tuple[Any, float]:
@@ -84,20 +83,21 @@ async def main(args: argparse.Namespace) -> None:
         timings[workload.name] = await measure(workload, args.rounds, args.bef_executor)
     machine = "{python}, {loop}, {cpus} CPUs, {platform}".format(**describe_machine())
     print(report.times_table(timings), report.targets_table(timings), machine, sep="\n\n")
-    report.draw_chart(timings, args.chart)
+    if args.chart:
+        report.draw_chart(timings, args.chart)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benchmarks/peers", description=__doc__)
     parser.add_argument("--bef-executor", metavar="PATH", help="also run TFRT's executor")
-    parser.add_argument("--chart", type=Path, default=CHART, help="default: docs/peers.svg")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the times")
     parser.add_argument("--rounds", type=int, default=9, help="turns for each library")
     args = parser.parse_args()
     if missing := [name for name in NEEDED if importlib.util.find_spec(name) is None]:
         parser.error(f'needs {", ".join(missing)}: pip install ".[peers]"')
     if args.bef_executor and shutil.which(args.bef_executor) is None:
         parser.error(f"{args.bef_executor} is not an executable")
-    if args.rounds < 1 or not args.chart.parent.is_dir():
+    if args.rounds < 1 or (args.chart and not args.chart.parent.is_dir()):
         parser.error("--rounds must be at least 1, and the folder of --chart must exist")
     return args
 
