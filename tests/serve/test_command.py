@@ -67,6 +67,20 @@ def test_the_readmes_example(serve):
     assert "outputs" in server.json(url.partition(str(server.http_port))[2], body.encode())
 
 
+def test_it_serves_when_a_client_library_has_lowered_protobuf(serve, tmp_path):
+    (package := tmp_path / "packages" / "grpc_health").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "v1.py").write_text(
+        "from google.protobuf.runtime_version import VersionError\nraise VersionError()"
+    )
+    server = serve(models.several(tmp_path / "m"), env={"PYTHONPATH": str(package.parent)})
+    total = spec("m", signature_name="total")
+    assert (
+        "sum" in server.rpc("Predict", inputs=tensors(x=np.float32([1])), model_spec=total).outputs
+    )
+    assert "health checks and reflection are off" in server.log()
+
+
 def test_trying_the_curl_line_leaves_the_models_variables_alone(serve, tmp_path):
     graph = models.Graph()
     x = graph.input(dims=())
@@ -134,8 +148,9 @@ def test_a_bad_config_file_is_refused_by_name(text, complaint, tmp_path):
         asyncrt.ModelServer(model_config_file=tmp_path / "models.config")
 
 
-def test_without_the_extra_it_says_how_to_install_it():
-    script = "import sys, asyncrt.cli; sys.modules['orjson'] = None; sys.exit(asyncrt.cli.main())"
+@pytest.mark.parametrize("name", ["orjson", "grpc_health", "grpc_reflection"])
+def test_without_the_extra_it_says_how_to_install_it(name):
+    script = f"import sys, asyncrt.cli; sys.modules['{name}'] = None; sys.exit(asyncrt.cli.main())"
     done = subprocess.run(
         [sys.executable, "-c", script, "serve", "m"], capture_output=True, text=True
     )

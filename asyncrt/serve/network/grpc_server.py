@@ -6,6 +6,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import grpc
+import grpc_health  # noqa: F401 (if it is missing, the command names the extra)
+import grpc_reflection  # noqa: F401
+from google.protobuf.runtime_version import VersionError
 
 from asyncrt.serve.apis import oip_grpc, tf_grpc
 from asyncrt.serve.apis.call import Call
@@ -14,11 +17,10 @@ from asyncrt.serve.apis.oip_messages import OIP_SCHEMA
 from asyncrt.serve.messages import API_SCHEMA
 from asyncrt.serve.models.config import ModelConfig, model_configs
 from asyncrt.serve.models.manager import Manager
-from asyncrt.serve.network.grpc_standard import StandardServices
 from asyncrt.serve.network.tls import grpc_credentials
 from asyncrt.serve.offload import INLINE_WEIGHT, Offloader
 from asyncrt.serve.settings import Listening
-from asyncrt.serve.status import Code, StatusError, status_of
+from asyncrt.serve.status import Code, StatusError, log, status_of
 from asyncrt.values.errors import ProgramError
 from asyncrt.values.limits import CLIENT_SILENCE, REQUEST_SIZE, Limit
 
@@ -58,7 +60,7 @@ class GrpcServer:
         self._credentials = grpc_credentials(listening)
         self._options = grpc_options(listening)
         self._limit = _inflated_limit(dict(self._options)[_RECEIVE_LIMIT])
-        self._standard: StandardServices
+        self._draining = asyncio.Event()
         self._server: grpc.aio.Server
 
     async def start(self) -> None:
@@ -80,7 +82,7 @@ class GrpcServer:
 
     async def stop(self, seconds: float) -> None:
         """Stop accepting, and give the calls that have begun `seconds` to end."""
-        self._standard.draining.set()
+        self._draining.set()
         await self._server.stop(seconds)
 
     def _add_services(self) -> None:
@@ -91,10 +93,21 @@ class GrpcServer:
             for service, declared in schema.services.items():
                 handlers = {method: self._handler(*methods[method]) for method in declared}
                 services[f"{schema.package}.{service}"] = handlers
-        self._standard = StandardServices(list(services), self._limit)
-        for name, handlers in (services | self._standard.handlers()).items():
+        for name, handlers in (services | self._standard_services(list(services))).items():
             generic = grpc.method_handlers_generic_handler(name, handlers)
             self._server.add_generic_rpc_handlers([generic])
+
+    def _standard_services(self, described: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """Installing Triton's client lowers protobuf, often below what these packages need."""
+        try:
+            from asyncrt.serve.network.grpc_standard import StandardServices
+        except VersionError:
+            log.warning(
+                "gRPC's health checks and reflection are off, because grpcio-health-checking or "
+                "grpcio-reflection needs a newer protobuf than is installed; `pip check` says which"
+            )
+            return {}
+        return StandardServices(described, self._limit, self._draining).handlers()
 
     def _handler(self, api: str, method: _Method) -> Any:
         """Messages stay bytes here, so that a method can have a large one decoded elsewhere."""

@@ -26,11 +26,11 @@ class StandardServices:
     `Watch` never ends, so one watcher would make every drain last to its limit.
     """
 
-    def __init__(self, services: Sequence[str], limit: Limit) -> None:
+    def __init__(self, services: Sequence[str], limit: Limit, draining: asyncio.Event) -> None:
         # The empty name is the whole server, and TensorFlow Serving reports the short names.
         self._checked = {"", *services, *(name.rpartition(".")[2] for name in services)}
         self._limit = limit
-        self.draining = asyncio.Event()
+        self._draining = draining
         for module in (health_pb2, reflection_pb2):
             private_pool().AddSerializedFile(module.DESCRIPTOR.serialized_pb)
         listed = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -52,7 +52,7 @@ class StandardServices:
         request = await self._parse(health_pb2.HealthCheckRequest, data, context)
         if request.service not in self._checked:
             await context.abort(grpc.StatusCode.NOT_FOUND, "there is no such service")
-        return _Status(status=_Status.NOT_SERVING if self.draining.is_set() else _Status.SERVING)
+        return _Status(status=_Status.NOT_SERVING if self._draining.is_set() else _Status.SERVING)
 
     async def _watch(self, data: bytes, context: Any) -> None:
         request = await self._parse(health_pb2.HealthCheckRequest, data, context)
@@ -60,7 +60,7 @@ class StandardServices:
         await context.write(
             _Status(status=_Status.SERVING if is_known else _Status.SERVICE_UNKNOWN)
         )
-        await self.draining.wait()
+        await self._draining.wait()
         if is_known:
             await context.write(_Status(status=_Status.NOT_SERVING))
 
