@@ -162,14 +162,16 @@ def test_a_narrow_product_keeps_an_infinity_to_its_own_row(columns, terms):
 
 
 def test_code_for_other_sizes_shares_kernels_and_outlives_their_first_owner():
-    writer, kernels, addresses = Writer(1), Kernels(), []
+    writer, kernels, sizes, addresses = Writer(1), Kernels(), [], []
     hidden = writer.op("Tanh", writer.op("MatMul", 0, numbers(40, 70)))
     source = program(writer.function(writer.op("Softmax", hidden)))
     compiled = None
     for rows in (120, 121, 240, 119, 1, 5, 123):
         compiled = Compiled(source, [numbers(rows, 40)], kernels=kernels)
         compiled.check(numbers(rows, 40), helpers=1)
+        sizes.append(compiled.executable.code_bytes)
         addresses.append({kernel.address for kernel in kernels.compiled.values()})
+    assert min(sizes[1:4]) < sizes[0] / 2
     assert all(addresses[0] & later for later in addresses[1:4])
     del compiled
     assert not kernels.compiled
