@@ -1,4 +1,4 @@
-"""Convolutions, pooling and resizing. A window is an overlapping view of the padded input."""
+"""Convolutions, pooling and resizing."""
 
 import itertools
 import math
@@ -23,6 +23,7 @@ from asyncrt.native.graph import (
 from asyncrt.native.lowering import Call
 from asyncrt.registry.tf_ops import lowering
 from asyncrt_kernels.tf.lowerings import winograd
+from asyncrt_kernels.tf.lowerings.patches import patches_of
 from asyncrt_kernels.tf.windows import Axis, Shape, Windows
 
 
@@ -34,19 +35,8 @@ def _in_data_format(x: Tensor, windows: Windows) -> Tensor:
     return x.moveaxis(-1, 1) if windows.channels_first else x
 
 
-def _windows(x: Tensor, axes: Sequence[Axis], fill: float = 0) -> Tensor:
-    """View [batch, *space, channels] as [batch, *windows, *taps, channels]."""
-    margins = [(axis.before, axis.padded - axis.before - axis.size) for axis in axes]
-    x = pad(x, [(0, 0), *margins, (0, 0)], fill)
-    first, *steps, last = x.view.strides
-    pairs = list(zip(axes, steps, strict=True))
-    shape = (x.shape[0], *(a.windows for a in axes), *(a.taps for a in axes), x.shape[-1])
-    strides = (first, *(a.stride * s for a, s in pairs), *(a.dilation * s for a, s in pairs), last)
-    return x.through(View(shape, strides, x.view.offset))
-
-
 def _correlate(patches: Tensor, weights: Tensor) -> Tensor:
-    """Multiply what `_windows` gives by [*taps, groups, inputs, outputs of each group]."""
+    """Multiply what `patches_of` gives by [*taps, groups, inputs, outputs of each group]."""
     *taps, groups, inputs, outputs = weights.shape
     places, offsets = "dhw"[: len(taps)], "ijk"[: len(taps)]
     grouped = patches.reshape((*patches.shape[:-1], groups, inputs))
@@ -80,7 +70,7 @@ def _declare_convolution(name: str, depthwise: bool = False) -> None:
         if not depthwise and winograd.pays(call, x, weights, axes):
             return _in_data_format(winograd.convolve(call, x, weights, axes), windows)
         grouped = weights[..., None, :] if depthwise else _by_group(weights, x.shape[-1])
-        return _in_data_format(_correlate(_windows(x, axes), grouped), windows)
+        return _in_data_format(_correlate(patches_of(x, axes), grouped), windows)
 
 
 _declare_convolution("Conv2D")
@@ -135,14 +125,14 @@ def transposed_convolution(
             size, count = source.shape[number + 1], place.shape[number + 1]
             its_axes.append(Axis(size, len(taps), 1, dilation, 0, count))
         if chosen.size:
-            parts.append((_correlate(_windows(source, its_axes), chosen), place))
+            parts.append((_correlate(patches_of(source, its_axes), chosen), place))
         else:
             parts.append((constant(0, call.dtype), place))
     return _in_data_format(assemble(shape, parts), windows)
 
 
 def _pool(function: str, x: Tensor, axes: Sequence[Axis]) -> Tensor:
-    patches = _windows(x, axes, identity(function, x.dtype))
+    patches = patches_of(x, axes, identity(function, x.dtype))
     return reduce(function, patches, range(1 + len(axes), 1 + 2 * len(axes)))
 
 
@@ -187,7 +177,9 @@ def extract_image_patches(
     call: Call, x: Tensor, *, ksizes: Shape, strides: Shape, rates: Shape, padding: str
 ) -> Tensor:
     windows = Windows(2, "NHWC", strides, padding, dilations=rates)
-    return _windows(x, windows.axes(x.shape, windows.spatial("ksizes", ksizes))).reshape(call.shape)
+    return patches_of(x, windows.axes(x.shape, windows.spatial("ksizes", ksizes))).reshape(
+        call.shape
+    )
 
 
 @lowering("LRN")

@@ -13,8 +13,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from asyncrt.native import background
-from asyncrt.native.graph import FLOAT32, Array, Tensor, View, constant, contract, pad
+from asyncrt.native.graph import FLOAT32, Array, Tensor, View, constant, contract
 from asyncrt.native.lowering import Call
+from asyncrt_kernels.tf.lowerings.patches import patches_of
 from asyncrt_kernels.tf.windows import Axis
 
 # Along one axis: each frequency from four pixels, and from three taps.
@@ -66,18 +67,10 @@ def convolve(call: Call, x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Te
     call.require(abs(x) < _LARGEST)
     assert weights.array is not None
     from_pixels = constant(np.kron(_FROM_PIXELS, _FROM_PIXELS).reshape(16, 4, 4))
-    frequencies = contract(from_pixels, "fij", _under_tiles(x, axes), "nhwijc", "fnhwc")
+    pixels = patches_of(x, [a._replace(taps=4, stride=2, windows=_tiles(a)) for a in axes])
+    frequencies = contract(from_pixels, "fij", pixels, "nhwijc", "fnhwc")
     products = contract(frequencies, "fnhwc", constant(_filter(weights.array)), "fco", "fnhwo")
     return _results(products)[:, : axes[0].windows, : axes[1].windows]
-
-
-def _under_tiles(x: Tensor, axes: Sequence[Axis]) -> Tensor:
-    """View [batch, height, width, channels] as [batch, *tiles, 4, 4, channels]."""
-    margins = [(a.before, 2 * _tiles(a) + 2 - a.before - a.size) for a in axes]
-    x = pad(x, [(0, 0), *margins, (0, 0)])
-    image, row, column, channel = x.view.strides
-    shape = (x.shape[0], *map(_tiles, axes), 4, 4, x.shape[-1])
-    return x.through(View(shape, (image, 2 * row, 2 * column, row, column, channel), x.view.offset))
 
 
 def _results(products: Tensor) -> Tensor:
