@@ -3,6 +3,11 @@
 from typing import NamedTuple
 
 
+def power_of_two(least: int) -> int:
+    """The lanes of the narrowest vector that holds so many elements."""
+    return 1 << (least - 1).bit_length()
+
+
 class Target(NamedTuple):
     cpu: str  # as LLVM names it
     features: str

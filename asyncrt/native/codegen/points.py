@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from asyncrt.native.codegen import elementwise, vectors
 from asyncrt.native.codegen.builder import I64, Builder, Type, Value
 from asyncrt.native.schedule import statements as s
-from asyncrt.native.target import Target
+from asyncrt.native.target import Target, power_of_two
 
 INDEX = Type("u", 64)
 
@@ -91,7 +91,7 @@ class Elements:
         access, stride = self.nest.accesses[place], self._stride(place, point)
         lanes = read = point.lanes if stride else 1
         if access.panel_stride:
-            lanes, read, stride = lanes * stride, vectors.power_of_two(lanes) * stride, 1
+            lanes, read, stride = lanes * stride, power_of_two(lanes) * stride, 1
         key = (pointers[place], self._distance(place, point), lanes)
         if key not in self._loaded:
             address = self.address(pointers, place, point)

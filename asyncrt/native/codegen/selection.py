@@ -10,7 +10,7 @@ from asyncrt.native.codegen.builder import I64, Builder, Function, Type, Value
 from asyncrt.native.codegen.nests import KERNEL_PARAMETERS
 from asyncrt.native.graph import INT64
 from asyncrt.native.schedule.statements import Selection
-from asyncrt.native.target import Target
+from asyncrt.native.target import Target, power_of_two
 
 _LOWEST, _HIGHEST = -(1 << 63), (1 << 63) - 1
 _KEPT_BY_A_PASS = 32
@@ -48,7 +48,7 @@ def emit_selection(selection: Selection, target: Target) -> Function:
 
 
 def _largest_below(keys: Value, length: int, ceiling: Value | None, kept: int) -> Value:
-    builder, lanes = keys.builder, max(2, vectors.power_of_two(kept))
+    builder, lanes = keys.builder, max(2, power_of_two(kept))
     type = Type.of(INT64, lanes)
     best = builder.stack(I64, lanes)
     best.store(builder.constant(type, _LOWEST))

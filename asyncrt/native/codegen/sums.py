@@ -16,6 +16,7 @@ from asyncrt.native.codegen.series import multiply_add
 from asyncrt.native.graph import identity
 from asyncrt.native.schedule.statements import loads_of
 from asyncrt.native.schedule.tiling import pace, weight
+from asyncrt.native.target import power_of_two
 
 UNROLLED_INSTRUCTIONS = 260
 
@@ -146,7 +147,7 @@ class Sums:
         Two vectors are halved at a time, so that every instruction works on full ones.
         """
         wanted = len(sums) * sums[0].type.lanes // run
-        sums = [*sums, *[sums[-1]] * (vectors.power_of_two(len(sums)) - len(sums))]
+        sums = [*sums, *[sums[-1]] * (power_of_two(len(sums)) - len(sums))]
         while run > 1 or len(sums) > 1:
             pairs = zip(sums[::2], sums[1::2], strict=True)
             sums = [a.joined(b) for a, b in pairs] if len(sums) > 1 else sums

@@ -2,16 +2,12 @@
 
 from asyncrt.native.codegen.builder import I1, I8, I32, I64, Type, Value
 from asyncrt.native.graph.nodes import DType
-from asyncrt.native.target import Target
+from asyncrt.native.target import Target, power_of_two
 
 
 def stored_type(dtype: DType) -> Type:
     """A boolean is one bit in a register, and a byte in memory."""
     return I8 if dtype.kind == "b" else Type.of(dtype)
-
-
-def power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
 
 
 def load(pointer: Value, dtype: DType, lanes: int, stride: int, target: Target) -> Value:

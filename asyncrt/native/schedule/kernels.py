@@ -5,6 +5,7 @@ arguments. So equal layers share one kernel, most batch sizes and lengths do too
 share out one call.
 """
 
+import dataclasses
 import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -92,15 +93,13 @@ def _bare(nest: Nest, given: Collection[Number], target: Target) -> Nest:
         Access(Buffer(0, buffer.dtype), View((), strides(place, view)), panel_stride)
         for place, (buffer, view, panel_stride) in enumerate(nest.accesses)
     ]
-    formula = list(map(blank, nest.formula))
-    return Nest(
-        tuple(shape),
-        nest.rank,
-        accesses,
-        formula,
-        reduction,
-        blank(nest.row),
-        nest.tiling,
-        0,
-        nest.next_panel,
+    return dataclasses.replace(
+        nest,
+        shape=tuple(shape),
+        accesses=accesses,
+        formula=list(map(blank, nest.formula)),
+        reduction=reduction,
+        row=blank(nest.row),
+        nanoseconds=0.0,
+        varying=(),
     )

@@ -10,7 +10,7 @@ from asyncrt.native.graph.views import View
 from asyncrt.native.schedule import memory
 from asyncrt.native.schedule.statements import Access, Buffer, Nest, Tiling
 from asyncrt.native.schedule.tiling import packable
-from asyncrt.native.target import Target
+from asyncrt.native.target import Target, power_of_two
 
 # Code for other shapes of the same model finds its panels here. The key has the address of the
 # original weights, which stays theirs because whatever holds the panels holds them too.
@@ -45,7 +45,7 @@ def _panels(nest: Nest, access: Access, axis: int, target: Target) -> Access:
     size, width, group = nest.shape[axis], nest.tiling.width, nest.tiling.group
     # A last vector that is not full is padded to a power of two, so that one load can read it.
     whole, rest = divmod(width, target.lanes // group)
-    padded = whole * target.lanes // group + (rest and 1 << (rest - 1).bit_length())
+    padded = whole * target.lanes // group + (rest and power_of_two(rest))
     *outer, terms = source.shape[:-1] or (1,)
     shape = (-(-size // width), *outer, -(-terms // group), padded, group)
     key = (buffer.array.ctypes.data, buffer.dtype, source, shape, width)

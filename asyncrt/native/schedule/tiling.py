@@ -19,7 +19,7 @@ from asyncrt.native.schedule.statements import (
     Tiling,
     loads_of,
 )
-from asyncrt.native.target import Target
+from asyncrt.native.target import Target, power_of_two
 
 _CYCLES_PER_NANOSECOND = 2.5
 _BYTES_PER_NANOSECOND = 30
@@ -55,7 +55,7 @@ def pace(nest: Nest, target: Target) -> tuple[int, int]:
     _, width, _, rows, _, step = nest.tiling
     vectors = -(-width * step // target.lanes)
     if nest.is_along_terms:
-        step = min(target.lanes, 1 << (nest.shape[-1] - 1).bit_length())
+        step = min(target.lanes, power_of_two(nest.shape[-1]))
     steps = -(-nest.shape[-1] // step)
     return step, max(1, min(_SMALL_TILE // (rows * vectors), steps // 2, 4))
 

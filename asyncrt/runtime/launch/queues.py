@@ -117,8 +117,8 @@ class WaitQueue(Generic[_W]):
         return waiting.pop(waiter)
 
     def serve_first(self) -> _W:
-        waiter = next(iter(self._by_rank[rank := self._ranks[-1]]))
-        since, request = self._take(rank, waiter).since, waiter.request
+        waiter = self.first()
+        since, request = self._take(self._ranks[-1], waiter).since, waiter.request
         self.serve(waiter, now := request.scheduler.now())
         request.host.measure("wait", self._kind, now - since)
         return waiter
